@@ -1,0 +1,192 @@
+//! Why time was lost, from a trace alone.
+//!
+//! An operation could have started when the one before it in its stream ended. The time from then
+//! to its start is split in three: the host had not submitted it ([`host`]), it was ordered behind
+//! other work ([`ordering`]), or it was ready and lacked something ([`resources`]). Running slower
+//! than it does alone is a fourth loss.
+
+mod host;
+mod ordering;
+mod resources;
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Activity;
+use crate::{
+    device::Resource,
+    trace::{
+        Cause, Trace,
+        intervals::{Interval, Intervals},
+    },
+    units::Ns,
+    words::words,
+};
+
+words! {
+    pub enum Stage {
+        Late = "submitted_late",
+        Ordered = "ordered_behind",
+        Resource = "waiting_for_resource",
+        Slower = "ran_slower",
+    }
+}
+
+words! {
+    pub enum Evidence {
+        /// The trace shows the call or the dependency that held the operation.
+        Observed = "observed",
+        /// It follows from the device's limits and from what ran at the time.
+        Inferred = "inferred",
+    }
+}
+
+/// One stretch of time that one operation lost.
+#[derive(Debug, Clone, Copy)]
+pub struct Loss {
+    pub op: u32,
+    pub time: Interval,
+    pub stage: Stage,
+    pub blame: Blame,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Blame {
+    pub cause: Cause,
+    pub evidence: Evidence,
+    pub by: Culprit,
+    pub resource: Option<Resource>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Culprit {
+    Nothing,
+    Call(u32),
+    Op(u32),
+}
+
+impl Blame {
+    fn observed(cause: Cause, by: Culprit) -> Self {
+        Self { cause, evidence: Evidence::Observed, by, resource: None }
+    }
+
+    fn inferred(cause: Cause, by: Culprit) -> Self {
+        Self { evidence: Evidence::Inferred, ..Self::observed(cause, by) }
+    }
+}
+
+/// All the losses to one cause, with the longest as the example.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub cause: Cause,
+    pub stage: Stage,
+    pub evidence: Evidence,
+    /// The time during which it held at least one stream up.
+    pub lost_ns: Ns,
+    pub operations: usize,
+    pub victim: String,
+    pub delay_ns: Ns,
+    pub culprit: Option<String>,
+    pub resource: Option<Resource>,
+}
+
+pub fn losses(activity: &Activity<'_>) -> Vec<Loss> {
+    let trace = activity.trace;
+    let constraints = ordering::constraints(trace);
+    let host = host::Host::new(trace, &constraints);
+    let (mut losses, mut ready) = (Vec::new(), vec![0; trace.ops.len()]);
+    let beginning = trace.span().0;
+    for stream in &activity.order {
+        let mut free = beginning;
+        for &index in stream {
+            let (op, constraint) = (&trace.ops[index as usize], &constraints[index as usize]);
+            let mut now = free.max(constraint.not_before).min(op.start);
+            let mut until = |time: Ns| {
+                let time = time.clamp(now, op.start);
+                (std::mem::replace(&mut now, time), time)
+            };
+            let submitted = host.submitted(index);
+            if let Some((before, cause)) = constraint.behind {
+                // While what it follows was not even submitted, the host is the deeper reason.
+                host.explain(index, until(host.submitted(before).min(submitted)), &mut losses);
+                let time = until(trace.ops[before as usize].end);
+                let blame = Blame::observed(cause, Culprit::Op(before));
+                losses.extend((time.0 < time.1).then_some(Loss {
+                    op: index,
+                    time,
+                    stage: Stage::Ordered,
+                    blame,
+                }));
+            }
+            host.explain(index, until(submitted), &mut losses);
+            ready[index as usize] = now;
+            free = free.max(op.end);
+        }
+    }
+    resources::explain(activity, &host, &constraints, &ready, &mut losses);
+    losses
+}
+
+/// The causes that cost a share of the span worth telling, the most costly first.
+pub fn findings(activity: &Activity<'_>, concurrent: bool) -> Vec<Finding> {
+    let (start, end) = activity.trace.span();
+    let share = |time: Ns| time as f64 / (end - start).max(1) as f64;
+    // The streams overlap and the busiest sets the span: whatever waited, waited for free.
+    let waits_are_free = concurrent && share(activity.busiest_stream()) >= 0.8;
+    let mut by_cause = BTreeMap::<Cause, Vec<Loss>>::new();
+    for loss in losses(activity).into_iter().filter(|loss| !waits_are_free || loss.stage == Stage::Slower) {
+        by_cause.entry(loss.blame.cause).or_default().push(loss);
+    }
+    let mut findings: Vec<_> = by_cause.values().filter_map(|losses| finding(activity, losses)).collect();
+    findings.sort_by_key(|finding| -finding.lost_ns);
+    let least = if waits_are_free { 0.20 } else { 0.05 };
+    let matters = findings.first().is_some_and(|first| share(first.lost_ns) >= least);
+    findings.retain(|finding| matters && share(finding.lost_ns) >= least / 5.0);
+    findings
+}
+
+fn finding(activity: &Activity<'_>, losses: &[Loss]) -> Option<Finding> {
+    let trace = activity.trace;
+    let worst = losses.iter().min_by_key(|loss| loss.time.0 - loss.time.1)?;
+    let held: Intervals = losses.iter().map(|loss| loss.time).collect();
+    let mut victims: Vec<u32> = losses.iter().map(|loss| loss.op).collect();
+    victims.sort_unstable();
+    victims.dedup();
+    let mut lost_ns = held.length();
+    if worst.blame.cause == Cause::LaunchBound {
+        // A stream that the host seldom uses is not waiting all the while. Issuing sooner could
+        // fill the GPU's idle time, and hide the late work, and no more.
+        let busy: Ns = held.parts().iter().map(|&part| activity.device.length_within(part)).sum();
+        let late_work: Ns = victims.iter().map(|&op| activity.run_time(&trace.ops[op as usize])).sum();
+        lost_ns -= (busy - late_work).max(0);
+    }
+    let same = |loss: &&Loss| loss.op == worst.op && loss.stage == worst.stage;
+    Some(Finding {
+        cause: worst.blame.cause,
+        stage: worst.stage,
+        evidence: worst.blame.evidence,
+        lost_ns,
+        operations: victims.len(),
+        victim: name_op(trace, worst.op),
+        delay_ns: losses.iter().filter(same).map(|loss| loss.time.1 - loss.time.0).sum(),
+        culprit: match worst.blame.by {
+            Culprit::Nothing => None,
+            Culprit::Op(op) => Some(name_op(trace, op)),
+            Culprit::Call(call) => {
+                Some(trace.name(trace.calls[call as usize].name).to_owned() + &place(trace, Some(call)))
+            }
+        },
+        resource: worst.blame.resource,
+    })
+}
+
+fn name_op(trace: &Trace, op: u32) -> String {
+    let op = &trace.ops[op as usize];
+    format!("{} on {}{}", trace.describe(op), trace.stream(op).name, place(trace, op.call))
+}
+
+fn place(trace: &Trace, call: Option<u32>) -> String {
+    let place = call.and_then(|call| trace.calls[call as usize].place);
+    place.map_or(String::new(), |place| format!(" ({})", trace.name(place)))
+}

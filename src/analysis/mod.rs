@@ -1,0 +1,10 @@
+//! From traces to metrics, causes, statistics and verdicts. No I/O, and no knowledge of where a
+//! trace came from.
+
+pub mod causes;
+mod metrics;
+pub mod stats;
+mod summary;
+
+pub use metrics::{Activity, Metric, Metrics};
+pub use summary::{Summary, Trial, Verdict};

@@ -1,0 +1,112 @@
+//! Statistics that assume nothing about the shape of a distribution.
+
+use serde::{Deserialize, Serialize};
+use statrs::distribution::{Binomial, DiscreteCDF};
+
+/// A median, with its 95% interval where there are enough samples for one.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub median: f64,
+    pub interval: Option<(f64, f64)>,
+}
+
+impl Estimate {
+    pub fn new(samples: &[f64]) -> Option<Self> {
+        let mut sorted = samples.to_vec();
+        let median = median(&mut sorted)?;
+        sorted.sort_by(f64::total_cmp);
+        let interval = outer_rank(sorted.len()).map(|rank| (sorted[rank], sorted[sorted.len() - 1 - rank]));
+        Some(Self { median, interval })
+    }
+
+    /// Half the interval's width; infinite if there is none.
+    pub fn margin(&self) -> f64 {
+        self.interval.map_or(f64::INFINITY, |(low, high)| (high - low) / 2.0)
+    }
+}
+
+/// The number of samples below the true median is binomial, so the samples of rank `k` from each
+/// end enclose it with a known chance. This is the largest `k` for which that is at least 95%.
+fn outer_rank(n: usize) -> Option<usize> {
+    let below = Binomial::new(0.5, n as u64).ok()?;
+    let ranks: Vec<u64> = (0..n as u64 / 2).collect();
+    ranks.partition_point(|&rank| below.cdf(rank) <= 0.025).checked_sub(1)
+}
+
+pub fn median(samples: &mut [f64]) -> Option<f64> {
+    let n = samples.len();
+    let (below, &mut upper, _) = (n > 0).then(|| samples.select_nth_unstable_by(n / 2, f64::total_cmp))?;
+    let lower = if n % 2 == 1 { upper } else { below.iter().copied().fold(f64::MIN, f64::max) };
+    Some(lower.midpoint(upper))
+}
+
+/// The least value that at least the share `q` of the weight does not exceed.
+pub fn quantile(weighted: &mut [(f64, u32)], q: f64) -> Option<f64> {
+    weighted.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let mut left = q * weighted.iter().map(|&(_, weight)| f64::from(weight)).sum::<f64>();
+    let reached = weighted.iter().find(|&&(_, weight)| {
+        left -= f64::from(weight);
+        left <= 0.0
+    });
+    reached.map(|&(value, _)| value)
+}
+
+/// How many samples are far out: over three interquartile ranges beyond a quartile, and also
+/// over 5% from the median, since very steady samples have almost no range.
+pub fn outliers(samples: &[f64]) -> usize {
+    let mut weighted: Vec<_> = samples.iter().map(|&sample| (sample, 1)).collect();
+    let [Some(low), Some(middle), Some(high)] = [0.25, 0.5, 0.75].map(|q| quantile(&mut weighted, q)) else {
+        return 0;
+    };
+    let fence = 3.0 * (high - low);
+    samples
+        .iter()
+        .filter(|&&x| (x < low - fence || x > high + fence) && (x - middle).abs() > 0.05 * middle.abs())
+        .count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn intervals_match_the_published_ranks() {
+        let interval =
+            |n: u32| Estimate::new(&(1..=n).rev().map(f64::from).collect::<Vec<_>>()).unwrap().interval;
+        assert_eq!(interval(5), None);
+        assert_eq!(interval(6), Some((1.0, 6.0)));
+        assert_eq!(interval(15), Some((4.0, 12.0)));
+        assert_eq!(interval(100), Some((40.0, 61.0)));
+    }
+
+    #[test]
+    fn intervals_cover_the_true_median_for_any_distribution() {
+        // Each maps a uniform draw to a sample, in order, so its median is its value at one half.
+        let shapes: [fn(f64) -> f64; 4] = [
+            |u| u,
+            |u| -(1.0 - u).ln(),
+            |u| (std::f64::consts::PI * (u - 0.5)).tan(),
+            |u| if u < 0.7 { 100.0 + u } else { 5000.0 + u },
+        ];
+        let mut rng = fastrand::Rng::with_seed(1);
+        for shape in shapes {
+            for n in [15, 20, 45] {
+                let covers = |_: &u32| {
+                    let samples: Vec<_> = (0..n).map(|_| shape(rng.f64())).collect();
+                    let (low, high) = Estimate::new(&samples).unwrap().interval.unwrap();
+                    (low..=high).contains(&shape(0.5))
+                };
+                let coverage = (0..4000).filter(covers).count() as f64 / 4000.0;
+                assert!((0.95..0.98).contains(&coverage), "{coverage} with {n} samples");
+            }
+        }
+    }
+
+    #[test]
+    fn medians_quantiles_and_outliers() {
+        assert_eq!(median(&mut [4.0, 1.0, 3.0, 2.0]), Some(2.5));
+        assert_eq!(median(&mut []), None);
+        assert_eq!(quantile(&mut [(9.0, 1), (1.0, 98), (5.0, 1)], 0.99), Some(5.0));
+        assert_eq!(outliers(&[100.0, 100.0, 100.0, 100.0, 100.0, 100.0, 101.0, 150.0]), 1);
+    }
+}

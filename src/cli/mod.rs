@@ -1,0 +1,123 @@
+//! The command line: one file for each verb.
+
+mod doctor;
+mod kernel;
+mod list;
+mod options;
+mod run;
+mod show;
+mod validate;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::{
+    error::{Error, Result},
+    experiment::schema::schema,
+    gpu, os,
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  concbench run pageable_memcpy          measure one case, or predict it if there is no GPU
+  concbench list cudaFree                find an experiment by symptom or API name
+  concbench run --all --out results/mine
+  concbench compare results/h100 results/mine
+  concbench analyze trace.json.gz        diagnose a profiler trace of your own program
+
+Exit codes: 0 done; 1 --check found a difference; 2 bad input; 3 the machine or a run failed.";
+
+/// Tells whether your CUDA work really overlaps, why not, and what the fix gains.
+#[derive(Parser)]
+#[command(name = "concbench", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    Run(run::Args),
+    List(list::Args),
+    Validate(validate::Args),
+    Show(show::Args),
+    Doctor(doctor::Args),
+    Kernel(kernel::Args),
+    /// Print the JSON schema of experiment files
+    #[command(after_help = "Example:\n  concbench schema > experiment.schema.json")]
+    Schema,
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(concbench completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    InternalWorker {
+        device: u32,
+        #[arg(long)]
+        mps: bool,
+    },
+    #[command(hide = true)]
+    InternalMps,
+}
+
+/// How a command that did its work ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Ending {
+    Done = 0,
+    Different = 1,
+    Failed = 3,
+}
+
+/// Runs the command line. Workers are this program started again, so it must be the whole of a `main`.
+pub fn main() -> ExitCode {
+    os::ignore_size_limit_signal();
+    let helper =
+        |ended: io::Result<()>| ended.map(|()| Ending::Done).map_err(|e| Error::Machine(e.to_string()));
+    let ended = match Cli::parse().verb {
+        Verb::Run(args) => run::run(&args),
+        Verb::List(args) => list::run(&args),
+        Verb::Validate(args) => validate::run(&args),
+        Verb::Show(args) => show::run(&args),
+        Verb::Doctor(args) => doctor::run(&args),
+        Verb::Kernel(args) => kernel::run(&args),
+        Verb::Schema => print(&format!("{:#}\n", schema())),
+        Verb::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "concbench", &mut script);
+            print(&String::from_utf8_lossy(&script))
+        }
+        Verb::InternalWorker { device, mps } => helper(gpu::worker::serve(device, mps)),
+        Verb::InternalMps => helper(gpu::mps::keep()),
+    };
+    ExitCode::from(match (os::interrupted(), ended) {
+        (Some(signal), _) => {
+            tell("interrupted");
+            128 + signal as u8
+        }
+        (None, Ok(ending)) => ending as u8,
+        (None, Err(error)) => {
+            tell(&format!("error: {error}"));
+            error.exit_code()
+        }
+    })
+}
+
+/// Writes results. A reader that has gone, as `head` does, is no error.
+fn print(text: &str) -> Result<Ending> {
+    match io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush()) {
+        Err(e) if e.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::Machine(format!("cannot write the output: {e}")))
+        }
+        _ => Ok(Ending::Done),
+    }
+}
+
+/// Writes a line of progress or a warning.
+fn tell(text: &str) {
+    let _ = writeln!(io::stderr(), "{text}");
+}

@@ -1,0 +1,215 @@
+//! The driver's entry points, found in `libcuda` at run time.
+//!
+//! Status codes stay plain numbers, so one that is newer than this file is still only an error. A
+//! symbol that an older driver lacks is an error of the call that needs it, not of loading.
+
+use std::{
+    ffi::{CStr, c_char, c_void},
+    fmt,
+    sync::OnceLock,
+};
+
+use libloading::Library;
+use serde::{Deserialize, Serialize};
+
+/// A context, stream, event, module, function or graph, or a device address.
+pub type Handle = usize;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum CudaError {
+    NoDriver,
+    /// The library is there, and does not load.
+    Broken(String),
+    Missing {
+        call: String,
+    },
+    Status {
+        call: String,
+        code: u32,
+        name: String,
+    },
+}
+
+pub type Result<T = ()> = std::result::Result<T, CudaError>;
+
+impl CudaError {
+    /// Whether the machine simply has no GPU to use: no driver, a toolkit's stub, or no device.
+    pub fn means_no_gpu(&self) -> bool {
+        matches!(self, Self::NoDriver | Self::Status { code: 34 | 100, .. })
+    }
+
+    /// Whether this driver or GPU lacks a feature, as opposed to failing.
+    pub fn means_unsupported(&self) -> bool {
+        matches!(self, Self::Missing { .. } | Self::Status { code: 801, .. })
+    }
+}
+
+impl fmt::Display for CudaError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoDriver => f.write_str("the NVIDIA driver (libcuda.so.1) is not installed"),
+            Self::Broken(why) => write!(f, "the NVIDIA driver does not load: {why}"),
+            Self::Missing { call } => write!(f, "this driver is too old to have {call}"),
+            Self::Status { call, code: 2, name } => write!(f, "{call} failed: out of memory ({name})"),
+            Self::Status { call, code, name } => write!(f, "{call} failed with status {code} ({name})"),
+        }
+    }
+}
+
+#[repr(C)]
+pub struct LaunchAttribute {
+    pub id: u32,
+    pub value: [u64; 8],
+}
+
+#[repr(C)]
+pub struct LaunchConfig {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared: u32,
+    pub stream: Handle,
+    pub attributes: *const LaunchAttribute,
+    pub attribute_count: u32,
+}
+
+/// `CUdevResource`, of which only the SM count is read.
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+pub struct DeviceResource {
+    head: [u8; 96],
+    pub sms: u32,
+    tail: [u8; 44],
+}
+
+impl DeviceResource {
+    pub const EMPTY: Self = Self { head: [0; 96], sms: 0, tail: [0; 44] };
+}
+
+pub type HostFn = extern "C" fn(*mut c_void);
+type Arguments = *const *const c_void;
+
+macro_rules! driver {
+    ($($method:ident = $symbol:literal ($($argument:ident: $kind:ty),*);)+) => {
+        pub struct Api {
+            $($method: Option<unsafe extern "C" fn($($kind),*) -> u32>,)+
+            error_name: Option<unsafe extern "C" fn(u32, *mut *const c_char) -> u32>,
+            _library: Library,
+        }
+
+        impl Api {
+            fn bind(library: Library) -> Self {
+                // SAFETY: each type is that of the symbol in cuda.h, and the library is kept with the pointers.
+                unsafe {
+                    Self {
+                        $($method: library.get(concat!($symbol, "\0").as_bytes()).ok().map(|symbol| *symbol),)+
+                        error_name: library.get(b"cuGetErrorName\0").ok().map(|symbol| *symbol),
+                        _library: library,
+                    }
+                }
+            }
+
+            $(
+                /// # Safety
+                /// The arguments must be valid for the driver function of this name.
+                #[allow(clippy::too_many_arguments)]
+                #[inline]
+                pub unsafe fn $method(&self, $($argument: $kind),*) -> Result {
+                    let Some(function) = self.$method else { return Err(CudaError::Missing { call: $symbol.to_owned() }) };
+                    // SAFETY: the caller vouches for the arguments.
+                    match unsafe { function($($argument),*) } {
+                        0 => Ok(()),
+                        code => Err(self.error($symbol, code)),
+                    }
+                }
+            )+
+        }
+    };
+}
+
+driver! {
+    init = "cuInit"(flags: u32);
+    version = "cuDriverGetVersion"(version: *mut i32);
+    device_count = "cuDeviceGetCount"(count: *mut i32);
+    device = "cuDeviceGet"(device: *mut i32, ordinal: i32);
+    device_name = "cuDeviceGetName"(name: *mut c_char, length: i32, device: i32);
+    device_bus = "cuDeviceGetPCIBusId"(name: *mut c_char, length: i32, device: i32);
+    device_attribute = "cuDeviceGetAttribute"(value: *mut i32, attribute: u32, device: i32);
+    retain_context = "cuDevicePrimaryCtxRetain"(context: *mut Handle, device: i32);
+    set_context = "cuCtxSetCurrent"(context: Handle);
+    sync_context = "cuCtxSynchronize"();
+    priority_range = "cuCtxGetStreamPriorityRange"(least: *mut i32, greatest: *mut i32);
+    load_module = "cuModuleLoadData"(module: *mut Handle, image: *const c_char);
+    unload_module = "cuModuleUnload"(module: Handle);
+    function = "cuModuleGetFunction"(function: *mut Handle, module: Handle, name: *const c_char);
+    function_attribute = "cuFuncGetAttribute"(value: *mut i32, attribute: u32, function: Handle);
+    set_function_attribute = "cuFuncSetAttribute"(function: Handle, attribute: u32, value: i32);
+    occupancy = "cuOccupancyMaxActiveBlocksPerMultiprocessor"(blocks: *mut i32, function: Handle, threads: i32, shared: usize);
+    launch = "cuLaunchKernel"(function: Handle, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: Handle, arguments: Arguments, extra: Arguments);
+    launch_with = "cuLaunchKernelEx"(config: *const LaunchConfig, function: Handle, arguments: Arguments, extra: Arguments);
+    launch_host = "cuLaunchHostFunc"(stream: Handle, function: HostFn, data: *mut c_void);
+    create_stream = "cuStreamCreateWithPriority"(stream: *mut Handle, flags: u32, priority: i32);
+    destroy_stream = "cuStreamDestroy_v2"(stream: Handle);
+    sync_stream = "cuStreamSynchronize"(stream: Handle);
+    wait_event = "cuStreamWaitEvent"(stream: Handle, event: Handle, flags: u32);
+    create_event = "cuEventCreate"(event: *mut Handle, flags: u32);
+    destroy_event = "cuEventDestroy_v2"(event: Handle);
+    record_event = "cuEventRecord"(event: Handle, stream: Handle);
+    record_event_with = "cuEventRecordWithFlags"(event: Handle, stream: Handle, flags: u32);
+    sync_event = "cuEventSynchronize"(event: Handle);
+    elapsed = "cuEventElapsedTime"(milliseconds: *mut f32, from: Handle, to: Handle);
+    alloc = "cuMemAlloc_v2"(address: *mut Handle, bytes: usize);
+    free = "cuMemFree_v2"(address: Handle);
+    alloc_host = "cuMemHostAlloc"(address: *mut Handle, bytes: usize, flags: u32);
+    free_host = "cuMemFreeHost"(address: Handle);
+    alloc_async = "cuMemAllocAsync"(address: *mut Handle, bytes: usize, stream: Handle);
+    free_async = "cuMemFreeAsync"(address: Handle, stream: Handle);
+    upload = "cuMemcpyHtoD_v2"(to: Handle, from: Handle, bytes: usize);
+    download = "cuMemcpyDtoH_v2"(to: Handle, from: Handle, bytes: usize);
+    copy = "cuMemcpyDtoD_v2"(to: Handle, from: Handle, bytes: usize);
+    upload_async = "cuMemcpyHtoDAsync_v2"(to: Handle, from: Handle, bytes: usize, stream: Handle);
+    download_async = "cuMemcpyDtoHAsync_v2"(to: Handle, from: Handle, bytes: usize, stream: Handle);
+    copy_async = "cuMemcpyDtoDAsync_v2"(to: Handle, from: Handle, bytes: usize, stream: Handle);
+    memset_async = "cuMemsetD8Async"(to: Handle, value: u8, bytes: usize, stream: Handle);
+    begin_capture = "cuStreamBeginCapture_v2"(stream: Handle, mode: u32);
+    end_capture = "cuStreamEndCapture"(stream: Handle, graph: *mut Handle);
+    destroy_graph = "cuGraphDestroy"(graph: Handle);
+    instantiate = "cuGraphInstantiateWithFlags"(executable: *mut Handle, graph: Handle, flags: u64);
+    destroy_executable = "cuGraphExecDestroy"(executable: Handle);
+    launch_graph = "cuGraphLaunch"(executable: Handle, stream: Handle);
+    device_resource = "cuDeviceGetDevResource"(device: i32, resource: *mut DeviceResource, kind: u32);
+    split_sms = "cuDevSmResourceSplitByCount"(groups: *mut DeviceResource, count: *mut u32, all: *const DeviceResource, rest: *mut DeviceResource, flags: u32, least: u32);
+    describe_resources = "cuDevResourceGenerateDesc"(description: *mut Handle, resources: *const DeviceResource, count: u32);
+    create_green = "cuGreenCtxCreate"(context: *mut Handle, description: Handle, device: i32, flags: u32);
+    destroy_green = "cuGreenCtxDestroy"(context: Handle);
+    create_green_stream = "cuGreenCtxStreamCreate"(stream: *mut Handle, context: Handle, flags: u32, priority: i32);
+}
+
+impl Api {
+    pub fn load() -> Result<&'static Self> {
+        static API: OnceLock<Result<Api>> = OnceLock::new();
+        let open = || {
+            // SAFETY: the driver's initializers have no requirements of their caller.
+            unsafe { Library::new("libcuda.so.1") }.map(Self::bind).map_err(|error| {
+                let why = error.to_string();
+                let is_absent = why.starts_with("libcuda.so.1: cannot open") || !cfg!(target_os = "linux");
+                if is_absent { CudaError::NoDriver } else { CudaError::Broken(why) }
+            })
+        };
+        API.get_or_init(open).as_ref().map_err(Clone::clone)
+    }
+
+    #[cold]
+    fn error(&self, call: &str, code: u32) -> CudaError {
+        let mut name = std::ptr::null();
+        // SAFETY: on success the driver points `name` at a static C string.
+        let name = unsafe {
+            let known = self.error_name.is_some_and(|lookup| lookup(code, &mut name) == 0) && !name.is_null();
+            if known {
+                CStr::from_ptr(name).to_string_lossy().into_owned()
+            } else {
+                "unknown status code".to_owned()
+            }
+        };
+        CudaError::Status { call: call.trim_end_matches("_v2").to_owned(), code, name }
+    }
+}

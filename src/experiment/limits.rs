@@ -1,0 +1,32 @@
+//! How much an experiment may ask for. Each limit is far above real use, and is checked before
+//! anything is allocated or run.
+
+use crate::units::{GIB, MIB, Ns, SECOND};
+
+pub const FILE_BYTES: u64 = 16 * MIB;
+/// Steps within steps.
+pub const NESTING: usize = 16;
+/// Parentheses, and params that refer to params.
+pub const EXPRESSION_DEPTH: usize = 32;
+/// Terms in one expression, counting the params that it refers to.
+pub const EXPRESSION_TERMS: usize = 2_000;
+/// Variants times sweep points.
+pub const CASES: usize = 10_000;
+/// In one case.
+pub const OPERATIONS: u64 = 4_000_000;
+/// In all the cases of one experiment.
+pub const ALL_OPERATIONS: usize = 20_000_000;
+/// In one case.
+pub const STREAMS: u64 = 4_096;
+pub const THREADS: u64 = 256;
+pub const PROCESSES: u64 = 32;
+/// Of one block, one piece of host work or one host function.
+pub const DURATION: Ns = 10 * SECOND;
+/// Of one launch, with all its waves.
+pub const KERNEL_DURATION: Ns = 60 * SECOND;
+pub const BLOCKS: u64 = 100_000_000;
+/// In one case.
+pub const STAMPED_BLOCKS: u64 = 1_000_000;
+/// Of one buffer.
+pub const BYTES: u64 = 256 * GIB;
+pub const TRIALS: u64 = 100_000;

@@ -1,0 +1,41 @@
+//! What NVML knows of the card: its driver, clocks, throttling and other users. It only reads.
+
+use nvml_wrapper::{Nvml, bitmasks::device::ThrottleReasons, enum_wrappers::device::Clock};
+
+/// With no NVML, every answer is `None`.
+pub struct Monitor(Option<Nvml>);
+
+impl Monitor {
+    pub fn new() -> Self {
+        Self(Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().ok())
+    }
+
+    fn device(&self, bus: &str) -> Option<nvml_wrapper::Device<'_>> {
+        self.0.as_ref()?.device_by_pci_bus_id(bus).ok()
+    }
+
+    pub fn driver(&self) -> Option<String> {
+        self.0.as_ref()?.sys_driver_version().ok()
+    }
+
+    pub fn sm_clock_mhz(&self, bus: &str) -> Option<u32> {
+        self.device(bus)?.clock_info(Clock::SM).ok()
+    }
+
+    /// Containers renumber processes, so they can be counted but not told apart.
+    pub fn processes(&self, bus: &str) -> Option<usize> {
+        let device = self.device(bus)?;
+        let graphics = device.running_graphics_processes().map_or(0, |processes| processes.len());
+        Some(device.running_compute_processes().ok()?.len() + graphics)
+    }
+
+    pub fn throttling(&self, bus: &str) -> Option<&'static str> {
+        let reasons = self.device(bus)?.current_throttle_reasons().ok()?;
+        let known = [
+            (ThrottleReasons::SW_THERMAL_SLOWDOWN | ThrottleReasons::HW_THERMAL_SLOWDOWN, "heat"),
+            (ThrottleReasons::SW_POWER_CAP | ThrottleReasons::HW_POWER_BRAKE_SLOWDOWN, "its power limit"),
+            (ThrottleReasons::HW_SLOWDOWN, "a hardware slowdown"),
+        ];
+        known.into_iter().find(|(flags, _)| reasons.intersects(*flags)).map(|(_, name)| name)
+    }
+}

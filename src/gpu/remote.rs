@@ -1,0 +1,119 @@
+//! The parent's end of one worker process.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    os::unix::process::CommandExt,
+    path::Path,
+    process::{Child, Command, Stdio},
+    sync::mpsc::{self, Receiver, RecvTimeoutError},
+    thread,
+    time::{Duration, Instant},
+};
+
+use serde::de::DeserializeOwned;
+
+use super::protocol::Request;
+use crate::{
+    os::{self, SharedWords},
+    plan::Environment,
+};
+
+/// Why a worker gave no answer.
+pub enum Silence {
+    TimedOut,
+    Died(String),
+    Interrupted,
+}
+
+pub struct Remote {
+    child: Child,
+    lines: Receiver<String>,
+}
+
+/// This program again, outside the terminal's process group: Ctrl-C must not hit a busy MPS client.
+pub fn helper_command(verb: &str) -> io::Result<Command> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(verb).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+    Ok(command)
+}
+
+impl Remote {
+    /// `mps` is the directory of the daemon to attach to.
+    pub fn spawn(
+        device: u32,
+        environment: &Environment,
+        mps: Option<&Path>,
+        board: &SharedWords,
+    ) -> io::Result<Self> {
+        let mut command = helper_command("internal-worker")?;
+        command.arg(device.to_string()).envs(&environment.variables);
+        if let Some(directory) = mps {
+            // The daemon has already applied CUDA_VISIBLE_DEVICES, and renumbered the devices.
+            command.arg("--mps").envs(super::mps::variables(directory)).env_remove("CUDA_VISIBLE_DEVICES");
+        }
+        board.share_with(&mut command);
+        let mut child = command.spawn()?;
+        let output = BufReader::new(child.stdout.take().expect("it was piped"));
+        let (sender, lines) = mpsc::channel();
+        // A tool that is injected into the driver may print too.
+        let replies = output
+            .lines()
+            .map_while(Result::ok)
+            .filter(|line| line.starts_with("{\"Ok\"") || line.starts_with("{\"Err\""));
+        thread::spawn(move || replies.for_each(|line| drop(sender.send(line))));
+        Ok(Self { child, lines })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// A worker that cannot be written to has died, which the next [`Self::receive`] finds.
+    pub fn send(&mut self, request: &Request) {
+        let mut line = serde_json::to_vec(request).expect("a request is plain data");
+        line.push(b'\n');
+        let _ = self.child.stdin.as_mut().map(|input| input.write_all(&line));
+    }
+
+    /// Waits for a reply for a short while, and gives `None` if there is time left to wait again.
+    pub fn poll<T: DeserializeOwned>(&mut self, deadline: Instant) -> Option<Result<T, Silence>> {
+        Some(match self.lines.recv_timeout(Duration::from_millis(50)) {
+            Ok(line) => serde_json::from_str(&line)
+                .map_err(|e| Silence::Died(format!("its reply made no sense: {e}"))),
+            Err(RecvTimeoutError::Disconnected) => {
+                Err(Silence::Died(self.child.wait().map_or_else(|e| e.to_string(), |s| s.to_string())))
+            }
+            Err(_) if os::interrupted().is_some() => Err(Silence::Interrupted),
+            Err(_) if Instant::now() > deadline => Err(Silence::TimedOut),
+            Err(_) => return None,
+        })
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self, deadline: Instant) -> Result<T, Silence> {
+        loop {
+            if let Some(outcome) = self.poll(deadline) {
+                return outcome;
+            }
+        }
+    }
+
+    /// Asks it to end when it has finished what it is doing.
+    pub fn dismiss(&mut self) {
+        self.child.stdin = None;
+    }
+
+    pub fn has_ended_within(&mut self, time: Duration) -> bool {
+        super::mps::wait_until(time, || !matches!(self.child.try_wait(), Ok(None)))
+    }
+
+    pub fn kill(&mut self) {
+        let _ = self.child.kill();
+    }
+}
+
+impl Drop for Remote {
+    fn drop(&mut self) {
+        self.dismiss();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,27 @@
+//! concbench tells whether CUDA work really overlaps, why not, and what the fix gains.
+//!
+//! It is a command-line tool. Its stable interfaces are its flags, file formats and exit codes; the
+//! only stable Rust item is [`main`].
+
+mod analysis;
+mod cli;
+mod cuda;
+mod device;
+mod error;
+mod experiment;
+mod files;
+mod gpu;
+mod kernels;
+mod model;
+mod os;
+mod outcome;
+mod plan;
+mod record;
+mod report;
+mod runner;
+mod trace;
+mod units;
+mod variables;
+mod words;
+
+pub use cli::main;

@@ -1,0 +1,40 @@
+//! What a backend gives for one plan.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    analysis::{Summary, Trial, causes::Finding},
+    trace::Trace,
+};
+
+/// Why a case has no result.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Stop {
+    /// This GPU, driver or model cannot run it.
+    Skipped(String),
+    Failed(String),
+    /// The user asked to stop, or another process of the case failed.
+    Abandoned,
+}
+
+pub type Outcome = Result<Finished, Stop>;
+
+#[derive(Debug)]
+pub struct Finished {
+    pub summary: Summary,
+    /// A typical trial, and what was found in it.
+    pub trace: Trace,
+    pub findings: Vec<Finding>,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Finished {
+    /// `traces` are those of the first trials, and there is at least one.
+    pub fn new(mut trials: Vec<Trial>, mut traces: Vec<Trace>) -> Self {
+        let summary = Summary::new(&trials).expect("there is a trial");
+        let typical = summary.representative(&trials, traces.len());
+        let (trace, findings) = (traces.swap_remove(typical), trials.swap_remove(typical).findings);
+        Self { summary, trace, findings, warnings: Vec::new(), notes: Vec::new() }
+    }
+}

@@ -1,0 +1,32 @@
+//! Records as text and pictures. It knows nothing of how they were made.
+
+pub mod explain;
+mod lanes;
+pub mod rows;
+pub mod table;
+mod text;
+mod timeline;
+
+pub use text::{WIDTH, clean, wrap};
+
+use crate::record::Record;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+pub fn render(records: &[Record], format: Format) -> String {
+    let each = |render: fn(&Record) -> String| records.iter().map(render).collect::<Vec<_>>().join("\n");
+    match format {
+        Format::Table => each(table::plain) + &table::legend(records),
+        Format::Markdown => each(table::markdown),
+        Format::Csv => rows::csv(records),
+        Format::Json => rows::json(records),
+    }
+}

@@ -1,0 +1,104 @@
+//! Sets of time. An interval includes its start and not its end.
+
+use crate::units::Ns;
+
+pub type Interval = (Ns, Ns);
+
+/// Sorted intervals that neither touch nor overlap.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Intervals(Vec<Interval>);
+
+impl FromIterator<Interval> for Intervals {
+    fn from_iter<I: IntoIterator<Item = Interval>>(parts: I) -> Self {
+        let mut parts: Vec<_> = parts.into_iter().filter(|(start, end)| start < end).collect();
+        parts.sort();
+        parts.dedup_by(|next, kept| {
+            let joins = next.0 <= kept.1;
+            if joins {
+                kept.1 = kept.1.max(next.1);
+            }
+            joins
+        });
+        Self(parts)
+    }
+}
+
+impl Intervals {
+    pub fn parts(&self) -> &[Interval] {
+        &self.0
+    }
+
+    pub fn length(&self) -> Ns {
+        self.0.iter().map(|(start, end)| end - start).sum()
+    }
+
+    /// The pieces of `(start, end)` that are in the set.
+    pub fn within(&self, (start, end): Interval) -> impl Iterator<Item = Interval> + '_ {
+        let first = self.0.partition_point(|part| part.1 <= start);
+        let touched = self.0[first..].iter().take_while(move |part| part.0 < end && start < end);
+        touched.map(move |part| (part.0.max(start), part.1.min(end)))
+    }
+
+    pub fn length_within(&self, interval: Interval) -> Ns {
+        self.within(interval).map(|(start, end)| end - start).sum()
+    }
+
+    /// The pieces of `(start, end)` that are not in the set.
+    pub fn outside(&self, (start, end): Interval) -> impl Iterator<Item = Interval> + '_ {
+        let cuts = self.within((start, end)).chain([(end, end)]);
+        cuts.scan(start, |from, cut| Some((std::mem::replace(from, cut.1), cut.0))).filter(|(a, b)| a < b)
+    }
+}
+
+/// The least interval that covers all of `parts`; `(0, 0)` if there are none.
+pub fn hull(parts: impl Iterator<Item = Interval>) -> Interval {
+    parts.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1))).unwrap_or_default()
+}
+
+/// The most intervals that hold at one moment.
+pub fn peak(parts: impl Iterator<Item = Interval>) -> usize {
+    let (mut starts, mut ends): (Vec<Ns>, Vec<Ns>) = parts.filter(|(start, end)| start < end).unzip();
+    starts.sort();
+    ends.sort();
+    let mut ended = 0;
+    let open_at = |(index, start): (usize, &Ns)| {
+        ended += ends[ended..].iter().take_while(|end| *end <= start).count();
+        index + 1 - ended
+    };
+    starts.iter().enumerate().map(open_at).max().unwrap_or(0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn depth(parts: &[Interval], time: Ns) -> usize {
+        parts.iter().filter(|(start, end)| (*start..*end).contains(&time)).count()
+    }
+
+    #[test]
+    fn agrees_with_counting_every_nanosecond() {
+        for seed in 0..3000 {
+            let mut rng = fastrand::Rng::with_seed(seed);
+            let n = rng.usize(0..12);
+            let mut interval = || {
+                let start = rng.i64(-20..60);
+                (start, start + rng.i64(0..25))
+            };
+            let parts: Vec<_> = (0..n).map(|_| interval()).collect();
+            let window = interval();
+            let set: Intervals = parts.iter().copied().collect();
+            let inside: Vec<_> = set.within(window).collect();
+            let outside: Vec<_> = set.outside(window).collect();
+
+            assert!(set.parts().windows(2).all(|pair| pair[0].1 < pair[1].0), "seed {seed}");
+            assert_eq!(set.length() as usize, (-20..90).filter(|&t| depth(&parts, t) > 0).count());
+            assert_eq!(peak(parts.iter().copied()), (-20..90).map(|t| depth(&parts, t)).max().unwrap());
+            for time in -20..90 {
+                let (covered, in_window) = (depth(&parts, time) > 0, depth(&[window], time) > 0);
+                assert_eq!(depth(&inside, time), usize::from(in_window && covered), "seed {seed}");
+                assert_eq!(depth(&outside, time), usize::from(in_window && !covered), "seed {seed}");
+            }
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! What happened in one trial: device operations and host calls, on one clock.
+//!
+//! A trace stands without the plan that made it, so measured, predicted and imported ones get the
+//! same analysis. Things refer to each other by index.
+
+mod cause;
+pub mod intervals;
+mod packed;
+
+pub use cause::Cause;
+pub use packed::Packed;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    device::{Limits, Shape},
+    units::{Ns, write_size},
+    words::words,
+};
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trace {
+    pub limits: Option<Limits>,
+    /// Whether the processes shared the GPU through MPS, where that is known.
+    pub mps: Option<bool>,
+    /// The number of work queues of each process, where that is known.
+    pub connections: Option<u32>,
+    pub names: Vec<String>,
+    pub shapes: Vec<Shape>,
+    pub streams: Vec<Stream>,
+    pub threads: Vec<Thread>,
+    pub calls: Vec<Call>,
+    pub ops: Vec<Op>,
+    /// Pairs (before, after) of operations that a graph orders across its branches.
+    pub edges: Vec<(u32, u32)>,
+    pub absences: Vec<Absence>,
+    /// For each job that calls refer to, how many jobs it counts as.
+    pub jobs: Vec<u32>,
+    pub blocks: Vec<Block>,
+}
+
+words! {
+    pub enum StreamKind {
+        Blocking = "blocking",
+        NonBlocking = "non_blocking",
+        Legacy = "legacy",
+        /// A blocking stream that belongs to one host thread.
+        PerThread = "per_thread",
+        Unknown = "unknown",
+    }
+}
+
+impl StreamKind {
+    /// Whether work in the legacy stream is a fence for this stream.
+    pub fn is_fenced(self) -> bool {
+        matches!(self, Self::Blocking | Self::PerThread)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Stream {
+    pub name: String,
+    pub process: u32,
+    pub kind: StreamKind,
+    /// Smaller is more urgent.
+    pub priority: i32,
+    /// The size of the green context that the stream has to itself.
+    pub sms: Option<u32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Thread {
+    pub name: String,
+    pub process: u32,
+}
+
+words! {
+    pub enum CallKind {
+        Launch = "launch",
+        GraphLaunch = "graph_launch",
+        Copy = "copy",
+        BlockingCopy = "blocking_copy",
+        Memset = "memset",
+        HostFunc = "host_func",
+        Record = "record",
+        TimingRecord = "timing_record",
+        Wait = "wait",
+        Sync = "sync",
+        Alloc = "alloc",
+        Free = "free",
+        /// An allocation or a free that is ordered in a stream.
+        Pool = "pool",
+        /// Loading a module, or looking a kernel up in one.
+        Load = "load",
+        HostWork = "host_work",
+        /// Releasing other host threads, or waiting for them.
+        Meet = "meet",
+        Other = "other",
+    }
+}
+
+/// Something that a host thread did.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub kind: CallKind,
+    /// The API function.
+    pub name: u32,
+    pub thread: u32,
+    pub start: Ns,
+    pub end: Ns,
+    pub stream: Option<u32>,
+    pub event: Option<u32>,
+    /// Where it came from: `line 9`, an operator, or a named range.
+    pub place: Option<u32>,
+    pub job: Option<u32>,
+}
+
+words! {
+    pub enum Direction {
+        H2d = "h2d",
+        D2h = "d2h",
+        D2d = "d2d",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OpKind {
+    Kernel,
+    Copy { direction: Direction, pageable: bool },
+    Memset,
+    HostFunc,
+}
+
+words! {
+    /// How an operation's start and end were found.
+    pub enum Timing {
+        /// The kernel read the GPU's timer itself.
+        Stamps = "stamps",
+        Events = "events",
+        HostClock = "host_clock",
+        Profiler = "profiler",
+        Model = "model",
+    }
+}
+
+/// Something that ran in a stream.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Op {
+    pub kind: OpKind,
+    pub name: u32,
+    pub stream: u32,
+    pub start: Ns,
+    pub end: Ns,
+    pub timing: Timing,
+    pub call: Option<u32>,
+    pub shape: Option<u32>,
+    /// What it copied, set or read.
+    pub bytes: u64,
+    /// Its run time in the serial control.
+    pub alone: Option<Ns>,
+    /// How many items it took from a work queue.
+    pub items: Option<u64>,
+    /// How many SMs it ran on.
+    pub sms: Option<u32>,
+}
+
+/// Time for which a process was switched off the GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Absence {
+    pub process: u32,
+    pub start: Ns,
+    pub end: Ns,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub op: u32,
+    pub sm: u32,
+    pub start: Ns,
+    pub end: Ns,
+}
+
+impl Op {
+    pub fn is_kernel(&self) -> bool {
+        self.kind == OpKind::Kernel
+    }
+
+    pub fn is_copy(&self) -> bool {
+        matches!(self.kind, OpKind::Copy { .. })
+    }
+
+    pub fn is_pageable(&self) -> bool {
+        matches!(self.kind, OpKind::Copy { pageable: true, .. })
+    }
+}
+
+impl Trace {
+    pub fn name(&self, name: u32) -> &str {
+        &self.names[name as usize]
+    }
+
+    pub fn stream(&self, op: &Op) -> &Stream {
+        &self.streams[op.stream as usize]
+    }
+
+    pub fn call(&self, op: &Op) -> Option<&Call> {
+        op.call.map(|call| &self.calls[call as usize])
+    }
+
+    pub fn shape(&self, op: &Op) -> Option<&Shape> {
+        op.shape.map(|shape| &self.shapes[shape as usize])
+    }
+
+    /// An operation in a few words: a kernel's name, or `the 4KiB d2h copy`.
+    pub fn describe(&self, op: &Op) -> String {
+        match op.kind {
+            OpKind::Kernel => self.name(op.name).to_owned(),
+            OpKind::Copy { direction, .. } => format!("the {} {direction} copy", write_size(op.bytes)),
+            OpKind::Memset => format!("the {} memset", write_size(op.bytes)),
+            OpKind::HostFunc => "the host function".to_owned(),
+        }
+    }
+
+    /// From the first operation's start to the last one's end.
+    pub fn span(&self) -> (Ns, Ns) {
+        intervals::hull(self.ops.iter().map(|op| (op.start, op.end)))
+    }
+
+    /// From the first call or operation to the last.
+    pub fn extent(&self) -> (Ns, Ns) {
+        let calls = self.calls.iter().map(|call| (call.start, call.end));
+        intervals::hull(calls.chain(self.ops.iter().map(|op| (op.start, op.end))))
+    }
+
+    /// Moves every time so that `origin` becomes zero.
+    pub fn rebase(&mut self, origin: Ns) {
+        let calls = self.calls.iter_mut().map(|x| [&mut x.start, &mut x.end]);
+        let ops = self.ops.iter_mut().map(|x| [&mut x.start, &mut x.end]);
+        let absences = self.absences.iter_mut().map(|x| [&mut x.start, &mut x.end]);
+        let blocks = self.blocks.iter_mut().map(|x| [&mut x.start, &mut x.end]);
+        calls.chain(ops).chain(absences).chain(blocks).flatten().for_each(|time| *time -= origin);
+    }
+}
+
+/// Gives each distinct value an index into a list, such as [`Trace::names`].
+#[derive(Debug)]
+pub struct Interner<T>(std::collections::HashMap<T, u32>);
+
+impl<T> Default for Interner<T> {
+    fn default() -> Self {
+        Self(Default::default())
+    }
+}
+
+impl<T: std::hash::Hash + Eq> Interner<T> {
+    pub fn index<Q>(&mut self, value: &Q) -> u32
+    where
+        T: std::borrow::Borrow<Q>,
+        Q: std::hash::Hash + Eq + ToOwned<Owned = T> + ?Sized,
+    {
+        if let Some(&index) = self.0.get(value) {
+            return index;
+        }
+        let index = self.0.len() as u32;
+        self.0.insert(value.to_owned(), index);
+        index
+    }
+
+    pub fn into_list(self) -> Vec<T> {
+        let mut pairs: Vec<_> = self.0.into_iter().collect();
+        pairs.sort_unstable_by_key(|(_, index)| *index);
+        pairs.into_iter().map(|(value, _)| value).collect()
+    }
+}

@@ -1,0 +1,109 @@
+//! A trace as one short string, for results files.
+//!
+//! The string is base64 of gzip of the trace's JSON. Before that, in `calls`, `ops` and `blocks`,
+//! each `end` becomes a length and each `start` a step from the start before it; an operation's
+//! `call` becomes a step from the previous operation's.
+
+use std::{
+    io::{Read, Write},
+    sync::OnceLock,
+};
+
+use base64::{Engine, engine::general_purpose::STANDARD};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::Trace;
+use crate::units::{GIB, Ns};
+
+/// Packs when it is first saved, and unpacks when it is first looked at.
+#[derive(Debug, Clone)]
+pub struct Packed {
+    text: OnceLock<String>,
+    trace: OnceLock<Result<Trace, String>>,
+}
+
+/// Times beyond this, about four years, are damage. It keeps sums of times far from overflow.
+const LATEST: Ns = 1 << 57;
+
+impl Packed {
+    pub fn new(trace: Trace) -> Self {
+        Self { text: OnceLock::new(), trace: Ok(trace).into() }
+    }
+
+    pub fn get(&self) -> Result<&Trace, &str> {
+        let trace = self.trace.get_or_init(|| unpack(self.text.get().map_or("", String::as_str)));
+        trace.as_ref().map_err(String::as_str)
+    }
+}
+
+impl Serialize for Packed {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.text.get_or_init(|| self.get().cloned().map(pack).unwrap_or_default()))
+    }
+}
+
+impl<'de> Deserialize<'de> for Packed {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Ok(Self { text: String::deserialize(deserializer)?.into(), trace: OnceLock::new() })
+    }
+}
+
+fn pack(mut trace: Trace) -> String {
+    recode(&mut trace, |value, before| (value.wrapping_sub(before), value));
+    let json = serde_json::to_vec(&trace).expect("a trace is plain data");
+    let mut zipped = GzEncoder::new(Vec::new(), Compression::default());
+    let bytes = zipped.write_all(&json).and_then(|()| zipped.finish());
+    STANDARD.encode(bytes.expect("writing to memory cannot fail"))
+}
+
+fn unpack(text: &str) -> Result<Trace, String> {
+    let bytes = STANDARD.decode(text).map_err(|e| e.to_string())?;
+    let mut json = Vec::new();
+    GzDecoder::new(&bytes[..]).take(2 * GIB).read_to_end(&mut json).map_err(|e| e.to_string())?;
+    let mut trace: Trace = serde_json::from_slice(&json).map_err(|e| e.to_string())?;
+    recode(&mut trace, |step, before| (step.wrapping_add(before), step.wrapping_add(before)));
+    if is_sound(&trace) { Ok(trace) } else { Err("it refers to things that it does not hold".to_owned()) }
+}
+
+/// `code` takes a stored value and the plain value that it follows, and gives (to store, plain).
+fn recode(trace: &mut Trace, code: fn(i64, i64) -> (i64, i64)) {
+    let times = |times: &mut dyn Iterator<Item = (&mut Ns, &mut Ns)>| {
+        let mut before = 0;
+        for (start, end) in times {
+            (*start, before) = code(*start, before);
+            *end = code(*end, before).0;
+        }
+    };
+    times(&mut trace.calls.iter_mut().map(|x| (&mut x.start, &mut x.end)));
+    times(&mut trace.ops.iter_mut().map(|x| (&mut x.start, &mut x.end)));
+    times(&mut trace.blocks.iter_mut().map(|x| (&mut x.start, &mut x.end)));
+    let mut before = 0;
+    for call in trace.ops.iter_mut().filter_map(|op| op.call.as_mut()) {
+        let (stored, plain) = code(i64::from(*call), before);
+        (*call, before) = (stored as u32, i64::from(plain as u32));
+    }
+}
+
+/// Whether every index points at something, and every interval runs forwards.
+fn is_sound(trace: &Trace) -> bool {
+    let has = |index: Option<u32>, length: usize| index.is_none_or(|index| (index as usize) < length);
+    let forwards = |start: Ns, end: Ns| -LATEST < start && start <= end && end < LATEST;
+    let (names, streams, ops) = (trace.names.len(), trace.streams.len(), trace.ops.len());
+    let calls_are = trace.calls.iter().all(|x| {
+        let named = has(Some(x.name), names) && has(x.place, names) && has(x.job, trace.jobs.len());
+        named
+            && has(Some(x.thread), trace.threads.len())
+            && has(x.stream, streams)
+            && forwards(x.start, x.end)
+    });
+    let ops_are = trace.ops.iter().all(|x| {
+        let joined = has(x.call, trace.calls.len()) && has(x.shape, trace.shapes.len());
+        joined && has(Some(x.name), names) && has(Some(x.stream), streams) && forwards(x.start, x.end)
+    });
+    calls_are
+        && ops_are
+        && trace.edges.iter().all(|&(before, after)| has(Some(before.max(after)), ops))
+        && trace.blocks.iter().all(|x| has(Some(x.op), ops) && forwards(x.start, x.end))
+        && trace.absences.iter().all(|x| forwards(x.start, x.end))
+}
