@@ -4,13 +4,17 @@
 //! only stable Rust item is [`main`].
 
 mod analysis;
+mod cite;
 mod cli;
+mod compare;
 mod cuda;
 mod device;
 mod error;
 mod experiment;
+mod export;
 mod files;
 mod gpu;
+mod import;
 mod kernels;
 mod model;
 mod os;

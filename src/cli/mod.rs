@@ -1,9 +1,14 @@
 //! The command line: one file for each verb.
 
+mod analyze;
+mod cite;
+mod compare;
 mod doctor;
 mod kernel;
 mod list;
 mod options;
+mod report;
+mod repro;
 mod run;
 mod show;
 mod validate;
@@ -45,6 +50,11 @@ enum Verb {
     List(list::Args),
     Validate(validate::Args),
     Show(show::Args),
+    Compare(compare::Args),
+    Report(report::Args),
+    Cite(cite::Args),
+    Analyze(analyze::Args),
+    Repro(repro::Args),
     Doctor(doctor::Args),
     Kernel(kernel::Args),
     /// Print the JSON schema of experiment files
@@ -83,6 +93,11 @@ pub fn main() -> ExitCode {
         Verb::List(args) => list::run(&args),
         Verb::Validate(args) => validate::run(&args),
         Verb::Show(args) => show::run(&args),
+        Verb::Compare(args) => compare::run(&args),
+        Verb::Report(args) => report::run(&args),
+        Verb::Cite(args) => cite::run(&args),
+        Verb::Analyze(args) => analyze::run(&args),
+        Verb::Repro(args) => repro::run(&args),
         Verb::Doctor(args) => doctor::run(&args),
         Verb::Kernel(args) => kernel::run(&args),
         Verb::Schema => print(&format!("{:#}\n", schema())),

@@ -1,6 +1,7 @@
 //! Records as text and pictures. It knows nothing of how they were made.
 
 pub mod explain;
+pub mod html;
 mod lanes;
 pub mod rows;
 pub mod table;

@@ -1,0 +1,1 @@
+//! Citing results in documents.

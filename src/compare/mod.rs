@@ -1,0 +1,1 @@
+//! Comparing result sets.
