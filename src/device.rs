@@ -82,9 +82,18 @@ impl Limits {
         self.occupancy(shape).0 * u64::from(self.sms)
     }
 
-    /// The shared-memory size to which a kernel sets an idle SM: the least that gives it full occupancy.
-    pub fn carveout(&self, shape: &Shape) -> u64 {
-        let wanted = self.occupancy(shape).0 * self.need(shape)[Resource::Shared as usize];
+    /// The least carve-out that gives a kernel full occupancy. It does not join an SM that has less.
+    pub fn carveout_needed(&self, shape: &Shape) -> u64 {
+        self.carveout(self.occupancy(shape).0 * self.need(shape)[Resource::Shared as usize])
+    }
+
+    /// The carve-out to which a kernel sets an idle SM. On Hopper that is what it needs, and at
+    /// least 4 KiB for each block that fits, up to 32 KiB.
+    pub fn carveout_set(&self, shape: &Shape) -> u64 {
+        self.carveout_needed(shape).max(self.carveout(4096 * self.occupancy(shape).0.min(8)))
+    }
+
+    fn carveout(&self, wanted: u64) -> u64 {
         let most = u64::from(self.shared_per_sm);
         let sizes: &[u64] =
             if self.capability == 75 { &[32] } else { &[0, 8, 16, 32, 64, 100, 132, 164, 196] };
@@ -139,8 +148,12 @@ pub mod tests {
 
     #[test]
     fn the_carveout_is_the_least_that_gives_full_occupancy() {
-        assert_eq!(HOPPER.carveout(&shape(1024, 32, 0)), 8 * 1024);
-        assert_eq!(HOPPER.carveout(&shape(32, 32, 0)), 32 * 1024);
-        assert_eq!(HOPPER.carveout(&shape(32, 32, 16 * 1024)), 228 * 1024);
+        assert_eq!(HOPPER.carveout_needed(&shape(1024, 32, 0)), 8 * 1024);
+        assert_eq!(HOPPER.carveout_needed(&shape(32, 32, 0)), 32 * 1024);
+        assert_eq!(HOPPER.carveout_needed(&shape(32, 32, 16 * 1024)), 228 * 1024);
+        assert_eq!(
+            [1024, 512, 256].map(|threads| HOPPER.carveout_set(&shape(threads, 32, 0)) / 1024),
+            [8, 16, 32]
+        );
     }
 }

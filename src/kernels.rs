@@ -92,7 +92,7 @@ fn ballast(registers: u32) -> String {
     format!(
         "    {{\n    .reg .pred skip;\n    .reg .b64 at;\n    .reg .b32 held<{held}>;\n    \
          ld.param.u64 at, [args+24];\n    setp.ne.u64 skip, at, 0;\n    @skip bra HELD;\n    \
-         ld.param.u64 at, [args];\n{moves}HELD:\n    }}\n"
+         ld.param.u64 at, [args];\n{moves}    ret;\nHELD:\n    }}\n"
     )
 }
 

@@ -29,6 +29,24 @@ pub fn spin_until(time: Ns) -> Ns {
     }
 }
 
+/// Moves the calling thread to the `n`th core that it may use, and leaves it free to move on. New
+/// threads often start on one core, where one that spins keeps the others waiting for milliseconds.
+pub fn move_to_core(n: usize) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: a set of cores is plain bits, and each call is given its size.
+    unsafe {
+        let (mut allowed, mut one, size) =
+            (std::mem::zeroed(), std::mem::zeroed(), size_of::<libc::cpu_set_t>());
+        libc::sched_getaffinity(0, size, &mut allowed);
+        let cores: Vec<usize> = (0..8 * size).filter(|&core| libc::CPU_ISSET(core, &allowed)).collect();
+        if let Some(&core) = cores.iter().rev().cycle().nth(n) {
+            libc::CPU_SET(core, &mut one);
+            libc::sched_setaffinity(0, size, &one);
+            libc::sched_setaffinity(0, size, &allowed);
+        }
+    }
+}
+
 static SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 extern "C" fn note_signal(signal: i32) {

@@ -1,6 +1,7 @@
 //! The command line: one file for each verb.
 
 mod analyze;
+mod calibrate;
 mod cite;
 mod compare;
 mod doctor;
@@ -56,6 +57,7 @@ enum Verb {
     Analyze(analyze::Args),
     Repro(repro::Args),
     Doctor(doctor::Args),
+    Calibrate(calibrate::Args),
     Kernel(kernel::Args),
     /// Print the JSON schema of experiment files
     #[command(after_help = "Example:\n  concbench schema > experiment.schema.json")]
@@ -99,6 +101,7 @@ pub fn main() -> ExitCode {
         Verb::Analyze(args) => analyze::run(&args),
         Verb::Repro(args) => repro::run(&args),
         Verb::Doctor(args) => doctor::run(&args),
+        Verb::Calibrate(args) => calibrate::run(&args),
         Verb::Kernel(args) => kernel::run(&args),
         Verb::Schema => print(&format!("{:#}\n", schema())),
         Verb::Completions { shell } => {

@@ -4,6 +4,7 @@ use super::protocol::Report;
 use crate::{
     plan::{Load, Plan},
     trace::{Absence, Block, CallKind, Direction, OpKind, Timing, Trace},
+    units::Ns,
 };
 
 /// Fills in `trace`, the plan's outline. `reports` are by process.
@@ -31,17 +32,26 @@ pub fn assemble(mut trace: Trace, plan: &Plan, reports: &[Report]) -> Trace {
             ..*b
         }));
     }
-    tighten_events(&mut trace);
+    tighten_events(&mut trace, plan);
+    take_turns(&mut trace);
     trace.rebase(trace.extent().0);
     trace
 }
 
 /// Events bound a copy from outside. It cannot have begun before its call, and a download that held
-/// the host had ended when its call returned.
-fn tighten_events(trace: &mut Trace) {
-    for op in trace.ops.iter_mut().filter(|op| op.timing == Timing::Events) {
-        let Some(call) = op.call.map(|call| &trace.calls[call as usize]) else { continue };
-        op.start = op.start.max(call.start);
+/// the host had ended when its call returned. One that follows a kernel has no event before it,
+/// and begins when that kernel ends.
+fn tighten_events(trace: &mut Trace, plan: &Plan) {
+    for index in 0..trace.ops.len() {
+        let Some(call) = trace.ops[index].call.filter(|_| trace.ops[index].timing == Timing::Events) else {
+            continue;
+        };
+        let kernel_end = plan
+            .kernel_just_before(call as usize)
+            .filter(|_| trace.calls[call as usize].kind != CallKind::GraphLaunch);
+        let kernel_end = kernel_end.map(|kernel| trace.ops[kernel as usize].end);
+        let (op, call) = (&mut trace.ops[index], &trace.calls[call as usize]);
+        op.start = kernel_end.unwrap_or(op.start).max(call.start);
         let is_download = matches!(op.kind, OpKind::Copy { direction: Direction::D2h, .. });
         let holds = call.kind == CallKind::BlockingCopy || (call.kind == CallKind::Copy && op.is_pageable());
         if is_download && holds && call.end > op.start {
@@ -50,3 +60,29 @@ fn tighten_events(trace: &mut Trace) {
         op.end = op.end.max(op.start);
     }
 }
+
+/// A copy's start says when it was ready, not when an engine took it. If it ended a whole copy's
+/// time after another in the same direction, it ran after that one and not beside it.
+fn take_turns(trace: &mut Trace) {
+    for direction in [Direction::H2d, Direction::D2h] {
+        let mut copies: Vec<_> = trace
+            .ops
+            .iter_mut()
+            .filter(|op| op.kind == OpKind::Copy { direction, pageable: false })
+            .collect();
+        copies.sort_by_key(|op| op.end);
+        let (mut engine_free, mut quickest) = (Ns::MIN, f64::INFINITY);
+        for op in copies {
+            // Nanoseconds a byte. Two that really shared the bus would end much closer together.
+            let pace = |start: Ns| (op.end - start) as f64 / op.bytes as f64;
+            let had_its_own_time = pace(op.start.max(engine_free)) >= 0.5 * quickest.min(ORDINARY_BUS);
+            if op.start < engine_free && had_its_own_time {
+                op.start = engine_free;
+            }
+            (engine_free, quickest) = (op.end, quickest.min((op.end - op.start) as f64 / op.bytes as f64));
+        }
+    }
+}
+
+/// In nanoseconds a byte: 25 GB/s. A small copy's own pace is mostly latency, and says less.
+const ORDINARY_BUS: f64 = 0.04;

@@ -282,7 +282,7 @@ fn explain(silence: Silence, doing: &str, timeout: Duration) -> Stop {
 fn stuck_in(plan: &Plan, board: Board, process: u32) -> String {
     let describe = |thread: u32| match board.position(thread) {
         Position::Idle => None,
-        Position::Resetting => Some("clearing the stamps before a trial".to_owned()),
+        Position::Resetting => Some("the preparations for a trial".to_owned()),
         Position::Aligning => Some("aligning the clocks before a trial".to_owned()),
         Position::Draining => Some("cudaDeviceSynchronize at the end of a trial".to_owned()),
         Position::Collecting => Some("reading a trial's stamps".to_owned()),

@@ -8,7 +8,7 @@ use crate::{
     },
     device::Limits,
     kernels::{BASE_REGISTERS, KernelKind},
-    trace::intervals::Intervals,
+    trace::{Direction, Op, OpKind, Trace, intervals::Intervals},
     units::{Ns, US, count, show_time, write_size},
     variables::CONNECTIONS,
 };
@@ -64,12 +64,21 @@ impl Run<'_> {
         );
         let cost = Estimate::new(&self.samples(Metric::Instruments));
         warn(
-            cost.and_then(|cost| cost.interval).is_some_and(|(low, high)| low > 1.02 || high < 0.98),
+            cost.is_some_and(|cost| {
+                (cost.median - 1.0).abs() > 0.02
+                    && cost.interval.is_some_and(|(low, high)| low > 1.0 || high < 1.0)
+            }),
             format!(
                 "timing it changed it: {:+.1}% ({}) against runs with no events or stamps",
                 cost.map_or(0.0, |cost| 100.0 * (cost.median - 1.0)),
                 show_time(typical(&self.instrument_time) as Ns)
             ),
+        );
+        let on_device =
+            |op: &&Op| matches!(op.kind, OpKind::Memset | OpKind::Copy { direction: Direction::D2d, .. });
+        warn(
+            self.traces[0].ops.iter().filter(on_device).any(|op| op.alone.is_some_and(|alone| op.end - op.start > 3 * alone + 50 * US)),
+            "a memset or device copy took far longer than alone; if it waited for SMs, events count that as running, and the overlap is overstated".to_owned(),
         );
         let error = typical(&self.event_error);
         warn(
@@ -81,7 +90,7 @@ impl Run<'_> {
 
     /// Without MPS two processes never run together, so where they seem to, a switch went unseen.
     fn trials_with_blind_slicing(&self) -> usize {
-        let is_blind = |trace: &&crate::trace::Trace| {
+        let is_blind = |trace: &&Trace| {
             let activity = Activity::new(trace);
             let runs = |process: Option<u32>| {
                 let kernels = trace

@@ -27,7 +27,6 @@ const LEAST_TRIALS: usize = 15;
 const MOST_TRIALS: usize = 60;
 /// After the least number of trials, a batch gets this long to tighten its intervals.
 const EXTRA_TIME: Duration = Duration::from_millis(150);
-const WARM_UPS: usize = 2;
 /// A case keeps its trials' traces, to choose a typical one, until they hold this many operations.
 const KEPT_OPS: usize = 500_000;
 
@@ -242,7 +241,7 @@ impl Session {
     fn time(&mut self, subject: &Subject<'_>, granted: &mut Granted) -> Result<Vec<Report>, Stop> {
         let work = subject.plan.serial_time(&self.info().limits);
         let fresh = self.pool.prepare(subject)?;
-        let warm_ups = if fresh.is_some() { WARM_UPS } else { 0 };
+        let warm_ups = fresh.as_ref().map_or(0, |_| if work < 10 * MS { 2 } else { 1 });
         if let Some(fresh) = fresh {
             *granted = fresh;
         }
@@ -274,8 +273,8 @@ impl Session {
         };
         let mut trial = Trial::new(&mut trace, Some(control));
         let uses_events = trace.ops.iter().any(|op| op.timing == crate::trace::Timing::Events);
-        // Six pairs are the fewest that give an interval.
-        if self.settings.audit || (uses_events && run.instrument_time.len() < 6) {
+        // Nine pairs are the fewest whose interval survives one outlier.
+        if self.settings.audit || (uses_events && run.instrument_time.len() < 9) {
             let bare =
                 self.time(&Subject { id: run.id + 1, plan: run.plan, bare: true }, &mut Granted::default())?;
             let [with, without] = [&reports, &bare]

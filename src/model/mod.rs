@@ -1,26 +1,34 @@
-use crate::{device::Limits, error::Result, outcome::*, plan::Plan};
-pub struct Profile {
-    pub name: String,
-    pub limits: Limits,
-}
+//! Predicting with no GPU: a deterministic event simulation that turns a plan into a trace.
+//!
+//! [`host`] makes the calls, [`order`] holds work back until its stream, fences, events and work
+//! queue allow it, and [`copies`] and [`sms`] run it. General rules and a [`Profile`] drive them.
+
+pub mod calibrate;
+mod copies;
+mod host;
+mod order;
+mod profile;
+mod rates;
+mod simulation;
+mod slices;
+mod sms;
+#[cfg(test)]
+mod tests;
+
+pub use profile::Profile;
+pub use simulation::simulate;
+
+use crate::{
+    analysis::Trial,
+    outcome::{Finished, Outcome},
+    plan::Plan,
+};
+
 impl Profile {
-    pub const DEFAULT: &str = "h100";
-    pub fn find(_: &std::path::Path) -> Result<Self> {
-        Ok(Self {
-            name: "x".into(),
-            limits: Limits {
-                capability: 90,
-                sms: 132,
-                threads_per_sm: 2048,
-                blocks_per_sm: 32,
-                registers_per_sm: 65536,
-                shared_per_sm: 228 * 1024,
-                shared_per_block: 227 * 1024,
-                top_priority: -5,
-            },
-        })
-    }
-    pub fn predict(&self, _: &Plan) -> Outcome {
-        Err(Stop::Skipped("no model".into()))
+    pub fn predict(&self, plan: &Plan) -> Outcome {
+        let control = simulate(&plan.serial_control(), self)?.trace;
+        let mut trace = simulate(plan, self)?.trace;
+        let trial = Trial::new(&mut trace, Some(&control));
+        Ok(Finished::new(vec![trial], vec![trace]))
     }
 }

@@ -6,7 +6,7 @@ use super::{Blame, Culprit, Loss, Stage, host::Host, ordering::Constraint};
 use crate::{
     analysis::Activity,
     device::{Limits, RESIDENT_GRIDS, Resource, Room, Shape, fits},
-    trace::{CallKind, Cause, Op, OpKind, Trace},
+    trace::{CallKind, Cause, Direction, Op, OpKind, Trace},
     units::{Ns, US},
 };
 
@@ -60,7 +60,8 @@ pub fn explain(
         if op.start - ready > LATENCY {
             questions.push((ready.midpoint(op.start), index, Question::WhyWaiting, (ready, op.start)));
         }
-        let Some(alone) = alone(op) else { continue };
+        // A launch that shares a work queue does a different amount each time.
+        let Some(alone) = alone(op).filter(|_| op.items.is_none()) else { continue };
         let excess = activity.run_time(op) - alone;
         if excess > (alone / 10).max(if op.is_kernel() { LATENCY } else { JITTER }) {
             questions.push((op.start + alone / 2, index, Question::WhySlower, (op.end - excess, op.end)));
@@ -217,7 +218,7 @@ impl<'a> Moment<'a> {
     }
 
     fn share_engine(&self, a: u32, b: u32) -> bool {
-        matches!((self.op(a).kind, self.op(b).kind), (OpKind::Copy { direction: x, .. }, OpKind::Copy { direction: y, .. }) if x == y)
+        matches!((self.op(a).kind, self.op(b).kind), (OpKind::Copy { direction: x, .. }, OpKind::Copy { direction: y, .. }) if x == y && x != Direction::D2d)
     }
 
     /// A kernel that was loaded just before its launch, and started when all else had ended.
@@ -266,7 +267,7 @@ impl<'a> Moment<'a> {
         {
             return Some(blame);
         }
-        let too_small = shapes().filter(|shape| limits.carveout(shape) < limits.carveout(own));
+        let too_small = shapes().filter(|shape| limits.carveout_set(shape) < limits.carveout_needed(own));
         if too_small.map(|shape| shape.blocks).fold(0, u64::saturating_add) >= u64::from(limits.sms) {
             return Some(Blame::inferred(Cause::Carveout, Culprit::Op(largest)));
         }
@@ -325,6 +326,14 @@ impl<'a> Moment<'a> {
             let (fit, resource) = limits.occupancy(own);
             if this.sms.is_some_and(|sms| sms < limits.sms && own.blocks > fit * u64::from(sms)) {
                 return Some(Blame { by: Culprit::Nothing, ..sm_full(op, resource) });
+            }
+        }
+        if matches!(this.kind, OpKind::Memset | OpKind::Copy { direction: Direction::D2d, .. }) {
+            // These run as kernels of the driver's own, and need room like any other.
+            let limits = self.trace.limits.as_ref()?;
+            let full = self.neighbours(op).into_iter().find(|(_, shape)| shape.blocks >= limits.wave(shape));
+            if let Some((by, shape)) = full {
+                return Some(sm_full(by, limits.occupancy(shape).1));
             }
         }
         let engine =

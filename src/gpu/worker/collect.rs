@@ -55,7 +55,7 @@ impl Prepared {
             log[2..].chunks(2).take(log[1] as usize).map(|pair| (pair[0] as Ns, pair[1] as Ns)).collect();
         let anchor;
         (anchor, report.event_error) =
-            if self.timers.iter().any(Option::is_some) { stock.place_anchor()? } else { (0, 0) };
+            if self.timers.iter().flatten().any(Option::is_some) { stock.place_anchor()? } else { (0, 0) };
         let mut queues = HashMap::<u32, (u64, u64)>::new();
         for (index, packed) in self.work.iter().enumerate() {
             let number = index as u32;
@@ -90,9 +90,11 @@ impl Prepared {
                 (Some(Packed::HostFunc(task)), _) => {
                     (number, task.start.load(Acquire), task.end.load(Acquire), 0, 0)
                 }
-                (_, Some([before, after])) => {
-                    let start = anchor - context.elapsed(**before, *stock.anchor)?;
-                    (number, start, start + context.elapsed(**before, **after)?, 0, 0)
+                (_, [before, Some(after)]) => {
+                    let end = anchor - context.elapsed(**after, *stock.anchor)?;
+                    let length =
+                        before.as_ref().map_or(Ok(0), |before| context.elapsed(**before, **after))?;
+                    (number, end - length, end, 0, 0)
                 }
                 _ => continue,
             };

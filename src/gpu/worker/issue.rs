@@ -11,10 +11,10 @@ use std::{
 
 use super::{
     prepare::{Packed, Prepared},
-    stock::{Stock, entry},
+    stock::{Stock, entry, support_launch},
 };
 use crate::{
-    cuda::{self, Event, Function, Module, Owned, Place, Stream},
+    cuda::{self, Arguments, Event, Function, Module, Owned, Place, Stream},
     gpu::{
         board::{Board, Gate, Position},
         protocol::Report,
@@ -22,7 +22,6 @@ use crate::{
     os,
     outcome::Stop,
     plan::{Action, Memory},
-    trace::StreamKind,
     units::Ns,
 };
 
@@ -47,7 +46,7 @@ impl Prepared {
         let mut report = Report::default();
         let issued = thread::scope(|scope| {
             let run = |thread, before_start: &mut dyn FnMut() -> Result<(), Stop>| {
-                self.run_thread(thread, &loaded, board, before_start).inspect_err(|_| board.abandon())
+                self.run_thread(thread, stock, &loaded, board, before_start).inspect_err(|_| board.abandon())
             };
             let others: Vec<_> =
                 threads[1..].iter().map(|&thread| scope.spawn(move || run(thread, &mut || Ok(())))).collect();
@@ -127,10 +126,31 @@ impl Prepared {
         Ok(())
     }
 
+    /// Launches an empty kernel in each of the thread's streams. Other cases have run since the last
+    /// trial, and a first launch on cold caches, or from a new thread, costs several times the usual.
+    fn touch_streams(&self, thread: u32, stock: &Stock) -> cuda::Result {
+        let launch =
+            support_launch(1, 1, Arguments { record: stock.records.address(), ..Arguments::default() });
+        let mut seen = vec![false; self.streams.len()];
+        let used = self
+            .plan
+            .ops
+            .iter()
+            .filter(|op| op.thread == thread)
+            .filter_map(|op| self.plan.stream_of(op.action));
+        let used: Vec<_> = used
+            .filter(|&s| !std::mem::replace(&mut seen[s as usize], true))
+            .map(|s| self.streams[s as usize])
+            .collect();
+        used.iter().try_for_each(|&stream| self.context.launch(stock.sleep, &launch, stream))?;
+        used.iter().try_for_each(|&stream| self.context.sync_stream(stream))
+    }
+
     /// Gives the time at which the thread started, and its calls.
     fn run_thread(
         &self,
         thread: u32,
+        stock: &Stock,
         loaded: &Loaded,
         board: Board,
         before_start: &mut dyn FnMut() -> Result<(), Stop>,
@@ -145,10 +165,10 @@ impl Prepared {
             .filter(|(op, _)| op.thread == thread)
             .map(|(_, i)| (i, 0, 0))
             .collect();
-        if self.plan.streams.iter().any(|stream| stream.kind == StreamKind::PerThread) {
-            // A thread's own stream is made at its first use, which should not be in the trial.
-            context.sync_stream(Stream::PER_THREAD)?;
+        if self.plan.threads.len() > 1 {
+            os::move_to_core(thread as usize);
         }
+        self.touch_streams(thread, stock)?;
         board.set_position(thread, Position::Idle);
         board.signal(Gate::Ready);
         before_start()?;
@@ -159,14 +179,12 @@ impl Prepared {
             board.go_on()?;
             board.set_position(thread, Position::Op(*index));
             let op = &self.plan.ops[*index as usize];
-            let timers = match op.action {
-                Action::Submit { work } => {
-                    self.timers[work as usize].as_ref().map(|timers| (timers, self.stream_of(work)))
-                }
-                _ => None,
+            let mark = |side: usize| match op.action {
+                Action::Submit { work } => self.timers[work as usize][side]
+                    .iter()
+                    .try_for_each(|timer| context.record(**timer, self.stream_of(work))),
+                _ => Ok(()),
             };
-            let mark =
-                |side: usize| timers.map_or(Ok(()), |(timers, stream)| context.record(*timers[side], stream));
             mark(0)?;
             *start = clock();
             self.issue(op.action, loaded, board).map_err(|stop| match stop {

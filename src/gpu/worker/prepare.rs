@@ -36,8 +36,9 @@ pub struct Prepared {
     pub graphs: Vec<Option<Owned<Graph>>>,
     /// Each list has an entry for every index of the plan; those of other processes are `None`.
     pub work: Vec<Option<Packed>>,
-    /// Around each copy and memset.
-    pub timers: Vec<Option<[Owned<Event>; 2]>>,
+    /// Before and after each copy and memset. After a kernel there is none before: it would only
+    /// repeat the kernel's end, and it would stall the work queue for other streams.
+    pub timers: Vec<[Option<Owned<Event>>; 2]>,
     pub events: Vec<Option<Owned<Event>>>,
     /// `None` for a cold kernel.
     pub functions: Vec<Option<Function>>,
@@ -89,13 +90,17 @@ impl Prepared {
             let own = this.plan.process(&work) == process;
             let packed = own.then(|| this.pack(index, work, &rounds, &mut next_blocks, stock)).transpose()?;
             let timed = !bare && matches!(packed, Some(Packed::Copy { .. } | Packed::Memset(_)));
-            this.timers.push(if timed { Some([context.event(true)?, context.event(true)?]) } else { None });
+            let timer = || timed.then(|| context.event(true)).transpose();
+            this.timers.push([timer()?, timer()?]);
             this.work.push(packed);
         }
         for index in 0..this.plan.ops.len() {
             let op = this.plan.ops[index];
             match op.action {
                 _ if this.plan.threads[op.thread as usize].process != process => {}
+                Action::Submit { work } if this.plan.kernel_just_before(index).is_some() => {
+                    this.timers[work as usize][0] = None
+                }
                 Action::Record { event, timing, .. } => {
                     this.events[event as usize] = Some(context.event(timing)?)
                 }
@@ -164,7 +169,7 @@ impl Prepared {
                         (each as u64, record(self.plan.work.len()) + 8 * u64::from(slot), count)
                     }
                 };
-                let blocks = if kernel.stamp_blocks { *next_blocks } else { 0 };
+                let blocks = if kernel.stamp_blocks && !self.bare { *next_blocks } else { 0 };
                 *next_blocks += u64::from(kernel.stamp_blocks) * kernel.shape.blocks * BLOCK_BYTES;
                 let deadline = deadline(kernel.block_time());
                 let arguments = Arguments { record: record(index), log, blocks, deadline, work, data, extra };
@@ -222,10 +227,10 @@ impl Prepared {
                     Action::Record { event, .. } => context.record(*events[&event], branch)?,
                     Action::Wait { event, .. } => context.wait(*events[&event], branch)?,
                     Action::Submit { work } => {
-                        let timers = self.timers[work as usize].as_ref();
-                        timers.map_or(Ok(()), |timers| context.record_as_node(*timers[0], branch))?;
+                        let [before, after] = &self.timers[work as usize];
+                        before.iter().try_for_each(|timer| context.record_as_node(**timer, branch))?;
                         self.submit(work, branch, &Loaded::default())?;
-                        timers.map_or(Ok(()), |timers| context.record_as_node(*timers[1], branch))?;
+                        after.iter().try_for_each(|timer| context.record_as_node(**timer, branch))?;
                     }
                     _ => {}
                 }
