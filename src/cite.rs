@@ -1,1 +1,265 @@
-//! Citing results in documents.
+//! Filling marked regions of a Markdown document from saved results.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    analysis::Metric,
+    error::{Error, Result, suggest},
+    files,
+    record::{CaseResult, Record, store},
+    report::{citation, svg, text::Slugs},
+    units::MIB,
+    words::{Word, words},
+};
+
+const OPEN: &str = "concbench:";
+const CLOSE: &str = "/concbench";
+/// Where pictures go, beside the document.
+const PICTURES: &str = "timelines";
+const SIZE_LIMIT: u64 = 64 * MIB;
+
+words! {
+    pub enum Key {
+        Experiments = "experiments",
+        Variants = "variants",
+        Params = "params",
+        Columns = "columns",
+        Timeline = "timeline",
+    }
+}
+
+words! {
+    pub enum Timeline {
+        Text = "text",
+        Svg = "svg",
+    }
+}
+
+pub struct Filled {
+    pub regions: usize,
+    /// The files that are not as they should be: pictures first, and the document last.
+    pub updates: Vec<Update>,
+}
+
+pub struct Update {
+    pub path: PathBuf,
+    pub contents: String,
+    /// What is stale in it, for messages.
+    pub places: Vec<String>,
+}
+
+/// The lines between two markers, as indexes of the markers' lines.
+struct Region<'a> {
+    open: usize,
+    close: usize,
+    request: &'a str,
+}
+
+/// What an opening marker asks for. An empty list means all.
+#[derive(Default)]
+struct Request {
+    paths: Vec<String>,
+    experiments: Vec<String>,
+    variants: Vec<String>,
+    params: Vec<String>,
+    columns: Option<Vec<Metric>>,
+    timeline: Option<Timeline>,
+}
+
+pub fn fill(path: &Path) -> Result<Filled> {
+    // The usual reader checks the size and the encoding, but would lose the BOM and the line ends.
+    files::read_text(path, SIZE_LIMIT)?;
+    let text = std::fs::read_to_string(path).ok().filter(|text| !text.contains('\0'));
+    let text = text.ok_or_else(|| Error::Input(format!("{} must be saved as UTF-8", path.display())))?;
+    let lines: Vec<&str> = text.split_inclusive('\n').collect();
+    let place = |line: usize| format!("{}:{}", path.display(), line + 1);
+    let mistake = |line, why: String| Error::Input(format!("{}: {why}", place(line)));
+    let regions = regions(&lines).map_err(|(line, why)| mistake(line, why.to_owned()))?;
+
+    let mut filler = Filler { document: path, slugs: Slugs::default(), updates: Vec::new() };
+    let (mut contents, mut places, mut copied) = (String::new(), Vec::new(), 0);
+    for &Region { open, close, request } in &regions {
+        let body = filler.body(request).map_err(|why| mistake(open, why))?;
+        let ending = if lines[open].ends_with("\r\n") { "\r\n" } else { "\n" };
+        let indent = &lines[open][..lines[open].len() - lines[open].trim_start().len()];
+        let line = |line: &str| format!("{}{line}{ending}", if line.is_empty() { "" } else { indent });
+        let body: String = body.lines().map(line).collect();
+        places.extend((body != lines[open + 1..close].concat()).then(|| place(open)));
+        contents += &(lines[copied..=open].concat() + &body);
+        copied = close;
+    }
+    contents += &lines[copied..].concat();
+    filler.updates.extend((!places.is_empty()).then(|| Update { path: path.to_owned(), contents, places }));
+    Ok(Filled { regions: regions.len(), updates: filler.updates })
+}
+
+/// Finds the markers outside code fences. A mistake comes with its line.
+fn regions<'a>(lines: &[&'a str]) -> Result<Vec<Region<'a>>, (usize, &'static str)> {
+    const UNCLOSED: &str = "this region has no end: add <!-- /concbench --> on a line of its own";
+    let (mut regions, mut opened, mut fence) = (Vec::new(), None, None::<&str>);
+    for (index, line) in lines.iter().enumerate() {
+        let line = line.trim_start_matches('\u{feff}').trim();
+        let rest = line.trim_start_matches(if line.starts_with('~') { '~' } else { '`' });
+        let run = &line[..line.len() - rest.len()];
+        if let Some(opening) = fence {
+            fence = fence.filter(|_| !(run.starts_with(opening) && rest.is_empty()));
+        } else if run.starts_with("~~~") || run.starts_with("```") && !rest.contains('`') {
+            fence = Some(run);
+        } else if let Some(comment) = line.strip_prefix("<!--").map(str::trim_start) {
+            let whole =
+                comment.strip_suffix("-->").filter(|inside| !inside.contains("-->")).map(str::trim_end);
+            if !comment.starts_with(OPEN) && !comment.starts_with(CLOSE) {
+                continue;
+            }
+            let whole = whole.ok_or((index, "a marker must be one comment, alone on one line"))?;
+            match (whole.strip_prefix(OPEN), opened.take()) {
+                (Some(request), None) => opened = Some((index, request)),
+                (Some(_), Some((open, _))) => return Err((open, UNCLOSED)),
+                (None, Some((open, request))) => regions.push(Region { open, close: index, request }),
+                (None, None) => return Err((index, "this ends a region, but none has begun")),
+            }
+        }
+    }
+    opened.map_or(Ok(regions), |(open, _)| Err((open, UNCLOSED)))
+}
+
+fn word<W: Word>(text: &str, noun: &str) -> Result<W, String> {
+    W::from_word(text).ok_or_else(|| format!("there is no {noun} `{text}`; {}", suggest(text, W::words())))
+}
+
+impl Request {
+    fn parse(text: &str) -> Result<Self, String> {
+        let (mut this, mut is_quoted) = (Self::default(), false);
+        let is_gap = |c: char| {
+            is_quoted ^= c == '"';
+            c.is_whitespace() && !is_quoted
+        };
+        let parts: Vec<_> = text.split(is_gap).filter(|part| !part.is_empty()).collect();
+        if is_quoted {
+            return Err("a quotation mark has no partner".to_owned());
+        }
+        for part in parts {
+            let plain = part.replace('"', "");
+            let Some((key, value)) = plain.split_once('=').filter(|_| !part.starts_with('"')) else {
+                this.paths.push(plain);
+                continue;
+            };
+            let values = value.split(',').filter(|value| !value.is_empty());
+            match word(key, "option")? {
+                Key::Experiments => this.experiments.extend(values.map(str::to_owned)),
+                Key::Variants => this.variants.extend(values.map(str::to_owned)),
+                Key::Params => this.params.extend(values.map(str::to_owned)),
+                Key::Columns => {
+                    this.columns = Some(values.map(|x| word(x, "column")).collect::<Result<_, _>>()?)
+                }
+                Key::Timeline => this.timeline = Some(word(value, "timeline")?),
+            }
+        }
+        if this.paths.is_empty() { Err("the marker names no results".to_owned()) } else { Ok(this) }
+    }
+
+    /// The records asked for, with only the cases asked for.
+    fn records(&self, folder: &Path) -> Result<Vec<Record>, String> {
+        let mut records = Vec::new();
+        for path in &self.paths {
+            records.extend(
+                store::load(&folder.join(path))
+                    .map_err(|e| e.to_string())?
+                    .into_iter()
+                    .flat_map(|x| x.records),
+            );
+        }
+        let all_exist = |wanted: &[String], noun, mut known: Vec<String>| {
+            known.sort();
+            known.dedup();
+            wanted.iter().find(|name| !known.contains(name)).map_or(Ok(()), |name| {
+                Err(format!(
+                    "the results have no {noun} `{name}`; {}",
+                    suggest(name, known.iter().map(String::as_str))
+                ))
+            })
+        };
+        let allows = |wanted: &[String], name: &String| wanted.is_empty() || wanted.contains(name);
+        all_exist(
+            &self.experiments,
+            "experiment",
+            records.iter().map(|x| x.experiment.name.clone()).collect(),
+        )?;
+        records.retain(|record| allows(&self.experiments, &record.experiment.name));
+        let cases = || records.iter().flat_map(|record| &record.cases);
+        all_exist(&self.variants, "variant", cases().map(|case| case.variant.clone()).collect())?;
+        let params = cases().flat_map(|case| &case.params).map(|(name, value)| format!("{name}={value}"));
+        all_exist(&self.params, "param", params.collect())?;
+        let is_wanted = |case: &CaseResult| {
+            let fits = |(name, value): &(String, String)| {
+                let prefix = format!("{name}=");
+                let wanted: Vec<_> =
+                    self.params.iter().filter_map(|x| Some(x.strip_prefix(&prefix)?.to_owned())).collect();
+                allows(&wanted, value)
+            };
+            allows(&self.variants, &case.variant) && case.params.iter().all(fits)
+        };
+        for record in &mut records {
+            let unfinished = record.planned_cases.saturating_sub(record.cases.len());
+            record.cases.retain(is_wanted);
+            record.planned_cases = record.cases.len().saturating_add(unfinished);
+        }
+        records.retain(|record| !record.cases.is_empty());
+        let cases = || records.iter().flat_map(|record| &record.cases);
+        match self.columns.iter().flatten().find(|&&metric| cases().all(|case| case.median(metric).is_none()))
+        {
+            _ if records.is_empty() => Err("no case fits this marker".to_owned()),
+            Some(metric) => Err(format!("none of these cases has a value for {metric}")),
+            None => Ok(records),
+        }
+    }
+}
+
+struct Filler<'a> {
+    document: &'a Path,
+    slugs: Slugs,
+    updates: Vec<Update>,
+}
+
+impl Filler<'_> {
+    /// What belongs between two markers.
+    fn body(&mut self, request: &str) -> Result<String, String> {
+        let request = Request::parse(request)?;
+        let folder = self.document.parent().unwrap_or(Path::new(""));
+        let records = request.records(folder)?;
+        let are_several = records.iter().any(|record| record.experiment.name != records[0].experiment.name);
+        let mut parts = Vec::new();
+        for record in &records {
+            parts.extend(are_several.then(|| citation::title(record)));
+            parts.push(citation::table(
+                record,
+                request.columns.as_ref().unwrap_or(&record.experiment.columns),
+            ));
+            let no_trace = || format!("{} has no trace to draw", record.experiment.name);
+            match request.timeline {
+                Some(Timeline::Text) => parts.push(citation::timelines(record).ok_or_else(no_trace)?),
+                Some(Timeline::Svg) => {
+                    let link = self.picture(folder, record, svg::file(record).ok_or_else(no_trace)?);
+                    parts.push(citation::image(record, &link));
+                }
+                None => {}
+            }
+            parts.push(citation::provenance(record));
+        }
+        Ok(format!("\n{}\n", parts.join("\n")))
+    }
+
+    /// Gives the picture's link. Its name begins with the document's, which may share the folder.
+    fn picture(&mut self, folder: &Path, record: &Record, contents: String) -> String {
+        let document = self.document.file_stem().unwrap_or_default().to_string_lossy();
+        let link = format!(
+            "{PICTURES}/{}.svg",
+            self.slugs.unique(&format!("{document} {}", record.experiment.name))
+        );
+        let path = folder.join(&link);
+        if files::read_text(&path, SIZE_LIMIT).ok().as_ref() != Some(&contents) {
+            self.updates.push(Update { places: vec![path.display().to_string()], path, contents });
+        }
+        link
+    }
+}

@@ -1,7 +1,7 @@
 //! Statistics that assume nothing about the shape of a distribution.
 
 use serde::{Deserialize, Serialize};
-use statrs::distribution::{Binomial, DiscreteCDF};
+use statrs::distribution::{Binomial, ContinuousCDF, DiscreteCDF, Normal};
 
 /// A median, with its 95% interval where there are enough samples for one.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -22,6 +22,13 @@ impl Estimate {
     /// Half the interval's width; infinite if there is none.
     pub fn margin(&self) -> f64 {
         self.interval.map_or(f64::INFINITY, |(low, high)| (high - low) / 2.0)
+    }
+
+    /// This over `base`, if that is positive. The interval holds every ratio that theirs allow.
+    pub fn over(&self, base: &Self) -> Option<Self> {
+        let both = self.interval.zip(base.interval).filter(|(_, (least, _))| *least > 0.0);
+        let interval = both.map(|((low, high), (least, most))| (low / most, high / least));
+        (base.median > 0.0).then(|| Self { median: self.median / base.median, interval })
     }
 }
 
@@ -65,6 +72,33 @@ pub fn outliers(samples: &[f64]) -> usize {
         .count()
 }
 
+/// The two-sided p-value of the Mann-Whitney test: the normal approximation, corrected for ties and
+/// for continuity.
+pub fn rank_test(a: &[f64], b: &[f64]) -> f64 {
+    let mut all: Vec<_> = a.iter().map(|&x| (x, true)).chain(b.iter().map(|&x| (x, false))).collect();
+    all.sort_by(|x, y| x.0.total_cmp(&y.0));
+    let (mut below, mut ranks, mut ties) = (0.0, 0.0, 0.0);
+    for equal in all.chunk_by(|x, y| x.0 == y.0) {
+        let size = equal.len() as f64;
+        ranks += (below + (size + 1.0) / 2.0) * equal.iter().filter(|(_, is_a)| *is_a).count() as f64;
+        (below, ties) = (below + size, ties + size.powi(3) - size);
+    }
+    let (m, n, total) = (a.len() as f64, b.len() as f64, all.len() as f64);
+    let variance = m * n / 12.0 * (total + 1.0 - ties / (total * (total - 1.0)));
+    let distance = ((ranks - m * (total + 1.0) / 2.0).abs() - 0.5).max(0.0);
+    if variance > 0.0 { 2.0 * Normal::standard().sf(distance / variance.sqrt()) } else { 1.0 }
+}
+
+/// Holm's correction: each p-value becomes a bound on the chance of any false alarm among them all.
+pub fn correct(mut family: Vec<&mut f64>) {
+    family.sort_by(|a, b| a.total_cmp(b));
+    let (size, mut least) = (family.len(), 0.0);
+    for (rank, p) in family.into_iter().enumerate() {
+        *p = (*p * (size - rank) as f64).clamp(least, 1.0);
+        least = *p;
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -100,6 +134,30 @@ mod tests {
                 assert!((0.95..0.98).contains(&coverage), "{coverage} with {n} samples");
             }
         }
+    }
+
+    #[test]
+    fn the_rank_test_matches_the_normal_approximation_either_way_round() {
+        let (low, high) = ([1.0, 2.0, 3.0, 4.0, 5.0], [6.0, 7.0, 8.0, 9.0, 10.0]);
+        assert!((rank_test(&low, &high) - 0.012186).abs() < 1e-6);
+        assert_eq!(rank_test(&low, &high[..3]), rank_test(&high[..3], &low));
+        assert_eq!(rank_test(&[2.0; 9], &[2.0; 9]), 1.0);
+        assert_eq!(rank_test(&[], &[1.0]), 1.0);
+    }
+
+    #[test]
+    fn corrected_tests_rarely_find_a_difference_in_noise() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let mut draw = || (0..15).map(|_| f64::from(rng.u8(..20))).collect::<Vec<_>>();
+        let alarms = |_: &u32| {
+            let mut family: Vec<f64> = (0..40).map(|_| rank_test(&draw(), &draw())).collect();
+            correct(family.iter_mut().collect());
+            family.iter().any(|&p| p < 0.05)
+        };
+        assert!((1..=25).contains(&(0..500).filter(alarms).count()));
+        let mut family = [0.25, 0.0625, 0.1875];
+        correct(family.iter_mut().collect());
+        assert_eq!(family, [0.375, 0.1875, 0.375]);
     }
 
     #[test]

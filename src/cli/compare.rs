@@ -1,9 +1,104 @@
-use super::Ending;
-use crate::error::{Error, Result};
+use std::path::PathBuf;
 
+use super::{Ending, options::Output, print, report::Trackers, tell};
+use crate::{
+    compare::Comparison,
+    error::{Error, Result},
+    files,
+    record::store::{self, ResultSet},
+    report::{Format, clean, comparison},
+    units::count,
+};
+
+/// Compare saved results across GPUs, drivers or commits; it needs no GPU
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  concbench compare results/h100 results/h200
+  concbench compare results/h100 results/mine --check --junit gate.xml
+  concbench compare results/h100 results/mine --check --tolerance 10%")]
+pub struct Args {
+    /// Folders that `run --out` wrote, or folders of those; the first set is the baseline
+    #[arg(value_name = "DIR", required = true)]
+    paths: Vec<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+    /// Exit with 1 if a verdict changed, or a case that ran in the baseline did not run
+    #[arg(long)]
+    check: bool,
+    /// Gate timing too: how much longer a case's span may become, such as 5%
+    #[arg(long, value_name = "PERCENT", value_parser = share)]
+    tolerance: Option<f64>,
+    /// Write the gate's findings as JUnit XML
+    #[arg(long, value_name = "FILE")]
+    junit: Option<PathBuf>,
+    #[command(flatten)]
+    trackers: Trackers,
+}
 
-pub fn run(_: &Args) -> Result<Ending> {
-    Err(Error::Input("not built yet".to_owned()))
+/// Reads `5%` or `0.05`. A bare `5` could mean either 5% or 500%.
+fn share(text: &str) -> Result<f64, String> {
+    let share = match text.trim().strip_suffix('%') {
+        Some(percent) => percent.trim().parse().ok().map(|percent: f64| percent / 100.0),
+        None => text.trim().parse().ok().filter(|share| *share < 1.0),
+    };
+    share
+        .filter(|share| share.is_finite() && *share >= 0.0)
+        .ok_or("write a percentage, such as 5%".to_owned())
+}
+
+pub fn run(args: &Args) -> Result<Ending> {
+    let sets = load(args)?;
+    let compared = Comparison::new(&sets, args.tolerance);
+    print(&comparison::render(&compared, args.output.format))?;
+    if args.output.format == Format::Csv {
+        comparison::notes(&compared).iter().for_each(|note| tell(&clean(&format!("note: {note}"))));
+    }
+    if let Some(path) = &args.junit {
+        files::replace(path, comparison::junit(&compared).as_bytes())?;
+    }
+    args.trackers.write(&sets[1..])?;
+    if !args.check {
+        return Ok(Ending::Done);
+    }
+    if let Some(why) = compared.obstacle() {
+        return Err(Error::Input(clean(&format!("--check cannot judge these sets: {why}"))));
+    }
+    let (alarms, baseline) = (compared.alarms(), clean(&sets[0].folder.to_string_lossy()));
+    let word = if alarms == 0 { "passed" } else { "failed" };
+    tell(&format!("check {word}: {} against the baseline {baseline}", count(alarms, "alarm")));
+    Ok(if alarms == 0 { Ending::Done } else { Ending::Different })
+}
+
+/// The baseline, and then at least one set to judge.
+fn load(args: &Args) -> Result<Vec<ResultSet>> {
+    let (first, rest) = (&args.paths[0], &args.paths[1..]);
+    let mut sets = store::load(first)?;
+    if args.check && sets.len() > 1 && sets[0].folder != *first {
+        return Err(Error::Input(format!(
+            "{} holds {}, and --check needs one baseline: name it first, such as {}",
+            first.display(),
+            count(sets.len(), "result set"),
+            sets[0].folder.display()
+        )));
+    }
+    if args.check && sets.len() > 1 && !rest.is_empty() {
+        let others = count(sets.drain(1..).count(), "set");
+        tell(&format!(
+            "note: the baseline is {} itself, without the {others} in folders under it",
+            first.display()
+        ));
+    }
+    for path in rest {
+        // A folder that holds the baseline gives the sets beside it.
+        let is_baseline = |set: &ResultSet| set.folder.canonicalize().ok() == first.canonicalize().ok();
+        let others = store::load(path)?.into_iter();
+        sets.extend(others.filter(|set| set.folder == *path || !is_baseline(set)));
+    }
+    if sets.len() < 2 {
+        return Err(Error::Input(format!(
+            "{} is the only result set: name another to compare it with",
+            first.display()
+        )));
+    }
+    Ok(sets)
 }

@@ -1,12 +1,17 @@
 //! Records as text and pictures. It knows nothing of how they were made.
 
+pub mod chrome;
+pub mod citation;
+pub mod comparison;
 pub mod explain;
 pub mod html;
-mod lanes;
+pub mod lanes;
 pub mod rows;
+pub mod svg;
 pub mod table;
-mod text;
-mod timeline;
+pub mod text;
+pub mod timeline;
+pub mod trackers;
 
 pub use text::{WIDTH, clean, wrap};
 

@@ -1,5 +1,7 @@
 //! Fitting text to a terminal, and keeping it text in every format.
 
+use std::{collections::HashSet, hash::Hash};
+
 use tabled::{
     builder::Builder,
     settings::{Alignment, Padding, Style, Width, object::Columns, peaker::Priority, style::HorizontalLine},
@@ -65,6 +67,27 @@ pub fn escape_markdown(text: &str) -> String {
     characters.iter().enumerate().map(escape).collect()
 }
 
+/// Each value once, in order of appearance.
+pub fn distinct<T: Clone + Eq + Hash>(values: impl Iterator<Item = T>) -> Vec<T> {
+    let mut seen = HashSet::new();
+    values.filter(|value| seen.insert(value.clone())).collect()
+}
+
+/// Gives names that are safe in a path or a link, and that differ from each other.
+#[derive(Default)]
+pub struct Slugs(HashSet<String>);
+
+impl Slugs {
+    pub fn unique(&mut self, text: &str) -> String {
+        let words = text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let mut stem = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-");
+        stem.truncate(120);
+        let stem = if stem.is_empty() { "unnamed" } else { &stem };
+        let mut names = [stem.to_owned()].into_iter().chain((2..).map(|n| format!("{stem}-{n}")));
+        names.find(|name| self.0.insert(name.to_ascii_lowercase())).expect("the numbers do not end")
+    }
+}
+
 /// Cells of text. The first `left` columns are words, and the rest are numbers.
 #[derive(Debug, Clone, Default)]
 pub struct Grid {
@@ -98,6 +121,24 @@ impl Grid {
         table.modify(Columns::new(self.left..), Alignment::right()).modify(Columns::last(), Padding::zero());
         table.with(Width::wrap(WIDTH).keep_words(true).priority(Priority::max(true)));
         table.to_string().lines().map(|line| format!("{}\n", line.trim_end())).collect()
+    }
+
+    /// A table that scrolls sideways by itself. `class` gives a cell's class from its row and column.
+    pub fn html(&self, class: impl Fn(usize, usize) -> &'static str) -> String {
+        let line = |tag: &str, cells: &[String], class: &dyn Fn(usize) -> &'static str| {
+            let cell = |(column, text): (usize, &String)| {
+                let class = if column < self.left { class(column) } else { "n" };
+                let class = if class.is_empty() { String::new() } else { format!(" class=\"{class}\"") };
+                format!("<{tag}{class}>{}</{tag}>", escape_markup(text))
+            };
+            format!("<tr>{}</tr>\n", cells.iter().enumerate().map(cell).collect::<String>())
+        };
+        let rows = self.rows.iter().enumerate();
+        format!(
+            "<div class=\"scroll\" tabindex=\"0\"><table><thead>{}</thead><tbody>{}</tbody></table></div>\n",
+            line("th", &self.header, &|_| ""),
+            rows.map(|(row, cells)| line("td", cells, &|column| class(row, column))).collect::<String>()
+        )
     }
 
     pub fn markdown(&self) -> String {
