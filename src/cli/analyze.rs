@@ -1,9 +1,137 @@
-use super::Ending;
-use crate::error::{Error, Result};
+use std::{
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
+use super::{
+    Ending,
+    options::{Output, quote, time},
+    print, tell,
+};
+use crate::{
+    analysis::{Metric, Trial},
+    error::{Error, Result},
+    files,
+    import::{self, Device, Window},
+    outcome::Finished,
+    record::{About, CaseResult, Origin, Provenance, Record, store::ResultSet},
+    report::{self, html},
+    units::{Ns, write_time},
+};
+
+/// Diagnose a profiler trace of your own program, without a GPU
 #[derive(clap::Args)]
-pub struct Args {}
+#[command(after_help = "Examples:
+  concbench analyze trace.json.gz
+  concbench analyze report.sqlite --from 2s --to 2.5s --html page.html
+  concbench analyze trace.json --range 'ProfilerStep#3' --draft mine.toml")]
+pub struct Args {
+    /// A PyTorch profiler trace (.json, .json.gz), or an Nsight Systems export (.sqlite)
+    trace: PathBuf,
+    /// Only the work that starts this long after the trace's first, or later
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    from: Option<Ns>,
+    /// Only the work that starts before this time
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    to: Option<Ns>,
+    /// Only the work that was issued during this NVTX range, record_function or operator
+    #[arg(long, value_name = "NAME")]
+    range: Option<String>,
+    /// Which of the ranges of that name
+    #[arg(long, value_name = "N", requires = "range", default_value_t = 1)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    occurrence: u32,
+    /// Only this device
+    #[arg(long, value_name = "N")]
+    device: Option<i64>,
+    #[command(flatten)]
+    output: Output,
+    /// Also write the results as one page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+}
 
-pub fn run(_: &Args) -> Result<Ending> {
-    Err(Error::Input("not built yet".to_owned()))
+pub fn run(args: &Args) -> Result<Ending> {
+    if args.from.zip(args.to).is_some_and(|(from, to)| from >= to) {
+        return Err(Error::Input("--from must be before --to".to_owned()));
+    }
+    if let Some(path) = args.html.iter().find(|path| is_same_file(path, &args.trace)) {
+        return Err(Error::Input(format!("{} is the trace itself: write to another file", path.display())));
+    }
+    let range = args.range.clone().map(|name| (name, args.occurrence as usize));
+    let mut devices = import::open(&args.trace, &Window { from: args.from, to: args.to, range })?;
+    if let Some(number) = args.device {
+        let numbers: Vec<String> = devices.iter().map(|device| device.number.to_string()).collect();
+        devices.retain(|device| device.number == number);
+        if devices.is_empty() {
+            return Err(Error::Input(format!(
+                "device {number} has no work; these have: {}",
+                numbers.join(", ")
+            )));
+        }
+    }
+    let sets = [ResultSet { folder: PathBuf::from(file_name(args)), records: vec![record(args, devices)] }];
+    if let Some(path) = &args.html {
+        files::replace(path, html::page(&sets).as_bytes())?;
+        tell(&format!("wrote {}", path.display()));
+    }
+    print(&report::render(&sets[0].records, args.output.format))
+}
+
+fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|meta| (meta.dev(), meta.ino()));
+    a == b || identity(a).is_some_and(|a| Some(a) == identity(b))
+}
+
+fn file_name(args: &Args) -> String {
+    args.trace.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn record(args: &Args, devices: Vec<Device>) -> Record {
+    let mut names: Vec<&str> =
+        devices.iter().map(|device| device.name.as_deref().unwrap_or("an unnamed GPU")).collect();
+    names.sort_unstable();
+    names.dedup();
+    let limits = devices[0].trace.limits.as_ref().filter(|_| names.len() == 1);
+    let provenance = Provenance {
+        device: names.join(" and "),
+        compute_capability: limits
+            .map(|limits| format!("{}.{}", limits.capability / 10, limits.capability % 10)),
+        sms: limits.map(|limits| limits.sms),
+        ..Provenance::default()
+    };
+    let about = About {
+        name: file_name(args),
+        title: "What overlapped, and where time was lost".to_owned(),
+        columns: vec![Metric::Kernel, Metric::Gap, Metric::Launch],
+        ..About::default()
+    };
+    let cases: Vec<_> = devices.into_iter().map(case).collect();
+    Record {
+        planned_cases: cases.len(),
+        cases,
+        ..Record::new(Origin::Imported, provenance, command(args), about)
+    }
+}
+
+fn case(Device { number, mut trace, warnings, notes, .. }: Device) -> CaseResult {
+    let trial = Trial::new(&mut trace, None);
+    let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
+    case.device = Some(number.to_string());
+    case.finish(Finished { warnings, notes, ..Finished::new(vec![trial], vec![trace]) });
+    case
+}
+
+/// The command that gives this record again. It has no path, which could name a user.
+fn command(args: &Args) -> String {
+    let options = [
+        ("from", args.from.map(|time| write_time(time as f64))),
+        ("to", args.to.map(|time| write_time(time as f64))),
+        ("range", args.range.clone()),
+        ("occurrence", (args.occurrence > 1).then(|| args.occurrence.to_string())),
+        ("device", args.device.map(|number| number.to_string())),
+    ];
+    let options =
+        options.into_iter().filter_map(|(name, value)| Some(format!(" --{name} {}", quote(&value?))));
+    format!("concbench analyze {}{}", quote(&file_name(args)), options.collect::<String>())
 }

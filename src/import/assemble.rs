@@ -1,0 +1,205 @@
+//! From a capture to one trace for each device.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use super::{
+    Window, api,
+    capture::{Activity, Capture, Id, LONGEST_TRACE, Work},
+    fence,
+    host::Host,
+    remarks,
+};
+use crate::{
+    trace::{
+        Call, CallKind, Interner, Op, OpKind, Stream, Thread, Timing, Trace,
+        intervals::{Interval, hull},
+    },
+    units::{Ns, SECOND, US, count, show_time},
+};
+
+const MOST_DEVICES: usize = 256;
+/// Queries and other calls that do nothing on the GPU are kept only if they took this long.
+const NOTICEABLE: Ns = 50 * US;
+
+pub struct Device {
+    pub number: i64,
+    pub name: Option<String>,
+    pub trace: Trace,
+    pub warnings: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+impl Capture {
+    pub fn devices(mut self, window: &Window) -> Result<Vec<Device>, String> {
+        let (first, last) = self.check()?;
+        let loading = self.names.index("the driver's lazy loading");
+        let names = std::mem::take(&mut self.names).into_list();
+        self.ranges.sort_by_key(|range| (range.time.0, std::cmp::Reverse(range.time.1)));
+        self.work.sort_by_key(|work| work.time);
+        let host = Host::new(&self, &names, loading);
+        let chosen = window.choose(&self.ranges, &names)?;
+        let mut by_device = BTreeMap::<i64, Vec<(&Work, Option<usize>)>>::new();
+        for work in self.work.iter().filter(|work| window.has(work.time.0 - first)) {
+            let call = host.call_of(work);
+            let issued = call.map_or(work.time.0, |call| host.calls[call].activity.time.0);
+            let is_within = |&(start, end): &Interval| (start..=end).contains(&issued);
+            if chosen.as_ref().is_none_or(|chosen| chosen.times.get(&work.stream.0).is_some_and(is_within)) {
+                by_device.entry(work.device).or_default().push((work, call));
+            }
+        }
+        if by_device.is_empty() {
+            return Err(format!("the window has no GPU work; all of it takes {}", show_time(last - first)));
+        }
+        if by_device.len() > MOST_DEVICES {
+            return Err(format!("it is damaged: it has more devices than the limit of {MOST_DEVICES}"));
+        }
+        let dropped = (self.dropped > 0)
+            .then(|| format!("{} had impossible times and are left out", count(self.dropped, "record")));
+        let device = |(number, work): (i64, Vec<_>)| {
+            let mut trace = Builder::new(&self, &names).build(number, &work, &host);
+            let gpu = self.gpus.get(&number).cloned().unwrap_or_default();
+            trace.limits = gpu.limits;
+            let mut notes: Vec<String> = chosen.iter().filter_map(|chosen| chosen.note.clone()).collect();
+            notes.extend(fence::settle_kinds(&mut trace));
+            notes.extend(remarks::notes(&trace));
+            let warnings =
+                self.warnings.iter().cloned().chain(dropped.clone()).chain(remarks::warnings(&trace));
+            Device { number, name: gpu.name, warnings: warnings.collect(), notes, trace }
+        };
+        Ok(by_device.into_iter().map(device).collect())
+    }
+
+    /// When the first work starts and the last ends.
+    fn check(&mut self) -> Result<Interval, String> {
+        // CUPTI leaves a time stamp at zero when it could not read it.
+        let stamped = self.work.iter().map(|work| work.time.0).filter(|&start| start != 0).min();
+        if stamped.is_some_and(|start| start > 3600 * SECOND) {
+            let before = self.work.len();
+            self.work.retain(|work| work.time.0 != 0);
+            self.dropped += before - self.work.len();
+        }
+        let (first, last) = hull(self.work.iter().map(|work| work.time));
+        let total = self.work.iter().map(|work| work.time.1 - work.time.0).fold(0, Ns::saturating_add);
+        if self.work.is_empty() && self.dropped > 0 {
+            Err(format!(
+                "it has no GPU work with possible times: {} are damaged",
+                count(self.dropped, "record")
+            ))
+        } else if self.work.is_empty() {
+            Err("it has no GPU work: no kernel, copy or memset. Record with ProfilerActivity.CUDA in \
+                 PyTorch, or with `nsys profile --trace=cuda,nvtx`"
+                .to_owned())
+        } else if last - first > LONGEST_TRACE || total > 1000 * LONGEST_TRACE {
+            Err("it is damaged: its GPU work is spread over more than the limit of 7 days".to_owned())
+        } else {
+            Ok((first, last))
+        }
+    }
+}
+
+/// Numbers the ids that one device's trace uses.
+struct Builder<'a> {
+    capture: &'a Capture,
+    all_names: &'a [String],
+    /// With whether it is a kernel's.
+    names: Interner<(u32, bool)>,
+    processes: Interner<i64>,
+    streams: Interner<Id>,
+    threads: Interner<Id>,
+    events: Interner<Id>,
+}
+
+impl<'a> Builder<'a> {
+    fn new(capture: &'a Capture, all_names: &'a [String]) -> Self {
+        let (names, processes, streams, threads, events) = Default::default();
+        Self { capture, all_names, names, processes, streams, threads, events }
+    }
+
+    fn build(mut self, device: i64, work: &[(&Work, Option<usize>)], host: &Host) -> Trace {
+        let mut submitted = HashMap::new();
+        for (work, call) in work {
+            let stream = self.streams.index(&work.stream);
+            call.map(|call| submitted.entry(call).or_insert(stream));
+        }
+        let processes: HashSet<i64> = work.iter().map(|(work, _)| work.stream.0).collect();
+        let issues = submitted.keys().map(|&call| host.calls[call].activity.time);
+        let (first, last) = hull(work.iter().map(|(work, _)| work.time).chain(issues));
+        let (mut calls, mut numbers) = (Vec::new(), HashMap::new());
+        for (index, call) in host.calls.iter().enumerate() {
+            let Activity { thread, correlation, name, time: (start, end) } = call.activity;
+            let link = correlation.and_then(|correlation| self.capture.links.get(&(thread.0, correlation)));
+            let is_bystander = !call.submits
+                && processes.contains(&thread.0)
+                && (end > first && start <= last)
+                && link.and_then(|link| link.device).is_none_or(|own| own == device)
+                && (call.kind != CallKind::Other || end - start >= NOTICEABLE);
+            if !is_bystander && !submitted.contains_key(&index) {
+                continue;
+            }
+            let linked =
+                link.and_then(|link| link.stream).map(|stream| self.streams.index(&(thread.0, stream)));
+            numbers.insert(index, calls.len() as u32);
+            calls.push(Call {
+                kind: call.kind,
+                name: self.names.index(&(name, false)),
+                thread: self.threads.index(&thread),
+                start: start.max(first),
+                end,
+                stream: submitted.get(&index).copied().or(linked),
+                event: link.and_then(|link| link.event).map(|event| self.events.index(&(thread.0, event))),
+                place: call.place.map(|place| self.names.index(&(place, false))),
+                job: None,
+            });
+        }
+        let mut shapes = Interner::default();
+        let op = |&(work, call): &(&Work, Option<usize>)| Op {
+            kind: work.kind,
+            name: self.names.index(&(work.name, work.kind == OpKind::Kernel)),
+            stream: self.streams.index(&work.stream),
+            start: work.time.0,
+            end: work.time.1,
+            timing: Timing::Profiler,
+            call: call.map(|call| numbers[&call]),
+            shape: work.shape.map(|shape| shapes.index(&shape)),
+            bytes: work.bytes,
+            alone: None,
+            items: None,
+            sms: None,
+        };
+        let ops = work.iter().map(op).collect();
+        let mut trace = Trace { calls, ops, shapes: shapes.into_list(), ..self.lists(processes.len() > 1) };
+        trace.rebase(first);
+        trace
+    }
+
+    /// A trace with its names, streams and threads.
+    fn lists(mut self, several_processes: bool) -> Trace {
+        let label = |noun: &str, (process, id): Id| {
+            if several_processes { format!("{process}/{noun} {id}") } else { format!("{noun} {id}") }
+        };
+        let stream = |id: Id| {
+            let (kind, priority) =
+                self.capture.streams.get(&id).copied().unwrap_or((fence::usual_kind(id.1), 0));
+            Stream {
+                name: label("stream", id),
+                process: self.processes.index(&id.0),
+                kind,
+                priority,
+                sms: None,
+            }
+        };
+        let streams: Vec<Stream> = self.streams.into_list().into_iter().map(stream).collect();
+        let thread = |id: Id| Thread { name: label("thread", id), process: self.processes.index(&id.0) };
+        let threads = self.threads.into_list().into_iter().map(thread).collect();
+        let name = |(name, is_kernel): (u32, bool)| {
+            let name = &self.all_names[name as usize];
+            if is_kernel { api::kernel(name) } else { name.clone() }
+        };
+        Trace {
+            names: self.names.into_list().into_iter().map(name).collect(),
+            streams,
+            threads,
+            ..Trace::default()
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The host's calls, joined with their ranges, their loads and their work.
+
+use std::collections::HashMap;
+
+use super::{
+    api,
+    capture::{Activity, Capture, Id, LONGEST_TRACE, Work},
+};
+use crate::{
+    trace::{
+        CallKind,
+        intervals::{Interval, hull},
+    },
+    units::SECOND,
+};
+
+/// A call, with what other records say about it.
+pub struct HostCall {
+    pub activity: Activity,
+    pub kind: CallKind,
+    pub place: Option<u32>,
+    /// Whether it submitted work to any device, in the window or not.
+    pub submits: bool,
+}
+
+pub struct Host {
+    /// In time order.
+    pub calls: Vec<HostCall>,
+    by_correlation: HashMap<Id, usize>,
+}
+
+impl Host {
+    pub fn new(capture: &Capture, names: &[String], loading: u32) -> Self {
+        let kinds: Vec<CallKind> = names.iter().map(|name| api::kind(name)).collect();
+        let mut activities = capture.calls.clone();
+        activities.sort_by_key(|call| (call.time.0, std::cmp::Reverse(call.time.1)));
+        let mut loads = capture.loads.clone();
+        loads.sort_by_key(|(_, time)| *time);
+        let mut this = Self { calls: Vec::new(), by_correlation: HashMap::new() };
+        let mut ranges = capture.ranges.iter().peekable();
+        let (mut open, mut latest) = (HashMap::<Id, Vec<&Activity>>::new(), HashMap::<Id, usize>::new());
+        for mut activity in activities {
+            let (thread, (start, end), kind) =
+                (activity.thread, activity.time, kinds[activity.name as usize]);
+            while let Some(range) = ranges.next_if(|range| range.time.0 <= start) {
+                open.entry(range.thread).or_default().push(range);
+            }
+            let enclosing = open.entry(thread).or_default();
+            while enclosing.pop_if(|range| range.time.1 < end).is_some() {}
+            let place = enclosing.last().map(|range| range.name);
+            // The runtime's call into the driver is part of the runtime's call.
+            let outer = latest.get(&thread).copied().filter(|&outer| {
+                let outer = &this.calls[outer];
+                outer.activity.time.1 >= end && outer.activity.time.1 > start && outer.kind == kind
+            });
+            if outer.is_none() {
+                // A kernel is loaded in its launch, or in an untraced look-up since the thread's last call.
+                let since = latest.get(&thread).filter(|_| kind == CallKind::Launch);
+                let since = since.map_or(start, |&before| this.calls[before].activity.time.1.min(start));
+                if let Some(time) = loading_within(&loads, thread, (since, end)) {
+                    let load = Activity { name: loading, time, correlation: None, thread };
+                    this.calls.push(HostCall { activity: load, kind: CallKind::Load, place, submits: false });
+                    activity.time.0 = start.max(time.1);
+                }
+                latest.insert(thread, this.calls.len());
+                this.calls.push(HostCall { activity, kind, place, submits: false });
+            }
+            if let Some(correlation) = activity.correlation {
+                let known = this.by_correlation.entry((thread.0, correlation)).or_insert(latest[&thread]);
+                if matches!(this.calls[*known].kind, CallKind::Other | CallKind::Load) {
+                    *known = latest[&thread];
+                }
+            }
+        }
+        for work in &capture.work {
+            if let Some(call) = this.call_of(work) {
+                this.calls[call].submits = true;
+            }
+        }
+        this
+    }
+
+    /// The call that submitted `work`, unless their times are too far apart for that.
+    pub fn call_of(&self, work: &Work) -> Option<usize> {
+        let call = *self.by_correlation.get(&(work.stream.0, work.correlation?))?;
+        (-SECOND..LONGEST_TRACE).contains(&(work.time.0 - self.calls[call].activity.time.0)).then_some(call)
+    }
+}
+
+/// From the first to the last of a thread's loads in an interval. `loads` are in time order.
+fn loading_within(loads: &[(Option<Id>, Interval)], thread: Id, (start, end): Interval) -> Option<Interval> {
+    let later = &loads[loads.partition_point(|(_, time)| time.0 < start)..];
+    let inside = later.iter().take_while(|(_, time)| time.0 < end).take(64);
+    let own = inside.filter(|(on, time)| time.1 <= end && on.is_none_or(|on| on == thread));
+    Some(hull(own.map(|(_, time)| *time))).filter(|(start, end)| start < end)
+}

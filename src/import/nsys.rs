@@ -1,0 +1,269 @@
+//! Nsight Systems: the database that `nsys export --type sqlite` writes. Any table or column may be absent.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    fs::File,
+    io::Read,
+    path::Path,
+};
+
+use rusqlite::{Connection, OpenFlags, types::ValueRef};
+
+use super::{
+    api,
+    capture::{self, Activity, Capture, Gpu, Id, Link, Properties, Work},
+    unreadable,
+};
+use crate::trace::{Direction, OpKind, StreamKind};
+
+const PAGEABLE: Option<i64> = Some(0);
+
+struct Row<'a> {
+    columns: &'a HashMap<String, usize>,
+    values: &'a rusqlite::Row<'a>,
+}
+
+impl Row<'_> {
+    fn value(&self, column: &str) -> Option<ValueRef<'_>> {
+        self.values.get_ref(*self.columns.get(column)?).ok()
+    }
+
+    fn number(&self, column: &str) -> Option<i64> {
+        self.value(column)?.as_i64().ok()
+    }
+
+    fn text(&self, column: &str) -> Option<String> {
+        Some(String::from_utf8_lossy(self.value(column)?.as_bytes().ok()?).into_owned())
+    }
+
+    /// The process and the thread, which a global id packs in 24 bits each.
+    fn thread(&self, column: &str) -> Id {
+        let global = self.number(column).unwrap_or(0);
+        ((global >> 24) & 0xFF_FFFF, global & 0xFF_FFFF)
+    }
+}
+
+struct Database(Connection);
+
+impl Database {
+    /// Calls `each` with every row, if there is such a table. Says whether there is.
+    fn rows(&self, table: &str, mut each: impl FnMut(&Row<'_>) -> Option<()>) -> rusqlite::Result<bool> {
+        if !self
+            .0
+            .prepare("SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ?")?
+            .exists([table])?
+        {
+            return Ok(false);
+        }
+        let names = "SELECT CAST(name AS BLOB) FROM pragma_table_xinfo(?) WHERE hidden != 1";
+        let mut names = self.0.prepare(names)?;
+        let names = names.query_map([table], |row| row.get::<_, Vec<u8>>(0))?.zip(0..);
+        let columns = names.map(|(name, index)| Ok((String::from_utf8_lossy(&name?).into_owned(), index)));
+        let columns = columns.collect::<rusqlite::Result<_>>()?;
+        let mut statement = self.0.prepare(&format!("SELECT * FROM {table}"))?;
+        let mut rows = statement.query([])?;
+        while let Some(values) = rows.next()? {
+            each(&Row { columns: &columns, values });
+        }
+        Ok(true)
+    }
+}
+
+pub fn read(path: &Path) -> Result<Capture, String> {
+    check_length(path)?;
+    // As an immutable file it needs no lock, and gets no journal beside it.
+    let escaped: String =
+        path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02X}")).collect();
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    let read = || {
+        let database = Database(Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?);
+        let mut reader = Reader::default();
+        let is_export = database.rows("StringIds", |row| {
+            reader.strings.insert(row.number("id")?, row.text("value")?).map(drop)
+        })?;
+        reader.devices(&database)?;
+        reader.streams(&database)?;
+        reader.work(&database)?;
+        reader.host(&database)?;
+        Ok(is_export.then_some(reader.capture))
+    };
+    let capture = read().map_err(|e: rusqlite::Error| format!("the database is damaged: {e}"))?;
+    capture
+        .ok_or("it is an SQLite database, but not an Nsight Systems export: it has no StringIds".to_owned())
+}
+
+/// SQLite reads the missing end of a page as zeros, so the header is the only sure witness.
+fn check_length(path: &Path) -> Result<(), String> {
+    let (mut file, mut header) = (File::open(path).map_err(unreadable)?, [0; 32]);
+    let is_whole = file.read_exact(&mut header).is_ok();
+    let number = |bytes: &[u8]| bytes.iter().fold(0, |number, &byte| number << 8 | u64::from(byte));
+    let page = Some(number(&header[16..18])).filter(|&size| size != 1).unwrap_or(1 << 16);
+    let length = file.metadata().map_err(unreadable)?.len();
+    if is_whole && length >= page * number(&header[28..32]) {
+        Ok(())
+    } else {
+        Err(format!("it is cut off: the database ends early, after {length} bytes"))
+    }
+}
+
+#[derive(Default)]
+struct Reader {
+    capture: Capture,
+    strings: HashMap<i64, String>,
+    /// The machine's number for a device of a process, if the processes number the devices differently.
+    renumbered: HashMap<Id, i64>,
+}
+
+impl Reader {
+    fn string(&self, row: &Row<'_>, column: &str) -> Option<String> {
+        self.strings.get(&row.number(column)?).cloned()
+    }
+
+    fn device(&self, row: &Row<'_>) -> Option<i64> {
+        let device = row.number("deviceId")?;
+        Some(*self.renumbered.get(&(row.thread("globalPid").0, device)).unwrap_or(&device))
+    }
+
+    fn devices(&mut self, database: &Database) -> rusqlite::Result<()> {
+        let mut visible = HashMap::new();
+        database.rows("TARGET_INFO_CUDA_DEVICE", |row| {
+            visible.insert((row.number("pid")?, row.number("cudaId")?), row.number("gpuId")?).map(drop)
+        })?;
+        let pairs: BTreeSet<(i64, i64)> = visible.iter().map(|(&(_, cuda), &gpu)| (cuda, gpu)).collect();
+        let mut numbers: HashMap<i64, i64> = pairs.iter().map(|&(cuda, gpu)| (gpu, cuda)).collect();
+        if numbers.len() < pairs.len() || numbers.values().collect::<BTreeSet<_>>().len() < pairs.len() {
+            (self.renumbered, numbers) = (visible, HashMap::new());
+        }
+        database.rows("TARGET_INFO_GPU", |row| {
+            let properties = Properties {
+                major: row.number("computeMajor"),
+                minor: row.number("computeMinor"),
+                sms: row.number("smCount"),
+                threads_per_sm: row.number("maxWarpsPerSm").map(|warps| warps.saturating_mul(32)),
+                blocks_per_sm: row.number("maxBlocksPerSm"),
+                registers_per_sm: row.number("maxRegistersPerSm"),
+                shared_per_sm: row.number("maxShmemPerSm"),
+                shared_per_block: row.number("maxShmemPerBlockOptin"),
+            };
+            let id = row.number("id")?;
+            let number = if numbers.is_empty() { id } else { *numbers.get(&id)? };
+            self.capture
+                .gpus
+                .insert(number, Gpu { name: row.text("name"), limits: properties.limits() })
+                .map(drop)
+        })?;
+        Ok(())
+    }
+
+    fn streams(&mut self, database: &Database) -> rusqlite::Result<()> {
+        let streams = &mut self.capture.streams;
+        database.rows("TARGET_INFO_CUDA_STREAM", |row| {
+            let kind = match row.number("flag")? {
+                1 => StreamKind::Blocking,
+                2 => StreamKind::NonBlocking,
+                3 => StreamKind::Legacy,
+                _ => return None,
+            };
+            // A negative priority is written as an unsigned 32-bit number.
+            let priority = row.number("priority").unwrap_or(0) as i32;
+            streams.insert((row.number("processId")?, row.number("streamId")?), (kind, priority)).map(drop)
+        })?;
+        for table in ["TARGET_INFO_CUDA_CONTEXT_INFO", "TARGET_INFO_CUDA_NULL_STREAM"] {
+            database.rows(table, |row| {
+                let stream = row.number("nullStreamId").or(row.number("streamId"))?;
+                streams.insert((row.number("processId")?, stream), (StreamKind::Legacy, 0)).map(drop)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn work(&mut self, database: &Database) -> rusqlite::Result<()> {
+        database.rows("CUPTI_ACTIVITY_KIND_KERNEL", |row| {
+            let name = self.string(row, "demangledName").or_else(|| self.string(row, "shortName"));
+            self.add(row, OpKind::Kernel, name.as_deref().unwrap_or("a kernel"))
+        })?;
+        database.rows("CUPTI_ACTIVITY_KIND_MEMCPY", |row| {
+            let (direction, host) = match row.number("copyKind") {
+                Some(1 | 3 | 9 | 11) => (Direction::H2d, row.number("srcKind")),
+                Some(2 | 4 | 12) => (Direction::D2h, row.number("dstKind")),
+                _ => (Direction::D2d, None),
+            };
+            self.add(row, OpKind::Copy { direction, pageable: host == PAGEABLE }, "copy")
+        })?;
+        database.rows("CUPTI_ACTIVITY_KIND_MEMSET", |row| self.add(row, OpKind::Memset, "memset"))?;
+        let before = self.capture.work.len();
+        database
+            .rows("CUPTI_ACTIVITY_KIND_GRAPH_TRACE", |row| self.add(row, OpKind::Kernel, "a whole graph"))?;
+        if self.capture.work.len() > before {
+            let warning = "graphs were traced whole, so each counts as one kernel, and the gaps and the overlap \
+                           inside it are hidden: record with --cuda-graph-trace=node";
+            self.capture.warnings.push(warning.to_owned());
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, row: &Row<'_>, kind: OpKind, name: &str) -> Option<()> {
+        let sides = |columns: [&str; 3]| columns.map(|column| row.number(column).unwrap_or(0));
+        let (grid, block) = (sides(["gridX", "gridY", "gridZ"]), sides(["blockX", "blockY", "blockZ"]));
+        let shared =
+            ["staticSharedMemory", "dynamicSharedMemory"].iter().filter_map(|column| row.number(column));
+        let work = Work {
+            time: self.capture.time(row.number("start"), row.number("end"))?,
+            device: self.device(row).unwrap_or(0),
+            stream: (row.thread("globalPid").0, row.number("streamId").unwrap_or(0)),
+            correlation: row.number("correlationId"),
+            kind,
+            name: self.capture.names.index(name),
+            shape: capture::shape(
+                grid,
+                block,
+                row.number("registersPerThread"),
+                shared.reduce(i64::saturating_add),
+            ),
+            bytes: capture::bytes(row.number("bytes")),
+        };
+        self.capture.work.push(work);
+        Some(())
+    }
+
+    fn host(&mut self, database: &Database) -> rusqlite::Result<()> {
+        database.rows("CUPTI_ACTIVITY_KIND_RUNTIME", |row| {
+            let name = self.capture.names.index(api::function(self.strings.get(&row.number("nameId")?)?));
+            let time = self.capture.time(row.number("start"), row.number("end"))?;
+            let (thread, correlation) = (row.thread("globalTid"), row.number("correlationId"));
+            self.capture.calls.push(Activity { thread, correlation, name, time });
+            Some(())
+        })?;
+        database.rows("NVTX_EVENTS", |row| {
+            let time = (row.number("start")?, row.number("end")?);
+            let name = row.text("text").or_else(|| self.string(row, "textId"))?;
+            let name = self.capture.names.index(api::range(&name));
+            self.capture.ranges.push(Activity {
+                thread: row.thread("globalTid"),
+                correlation: None,
+                name,
+                time,
+            });
+            Some(())
+        })?;
+        for table in ["CUPTI_ACTIVITY_KIND_OVERHEAD", "PROFILER_OVERHEAD"] {
+            database.rows(table, |row| {
+                self.string(row, "nameId").filter(|name| api::is_loading(name))?;
+                let time = self.capture.time(row.number("start"), row.number("end"))?;
+                self.capture.loads.push((Some(row.thread("globalTid")), time));
+                Some(())
+            })?;
+        }
+        for table in ["CUPTI_ACTIVITY_KIND_CUDA_EVENT", "CUPTI_ACTIVITY_KIND_SYNCHRONIZATION"] {
+            database.rows(table, |row| {
+                let (stream, event) = (capture::stream(row.number("streamId")), row.number("eventId"));
+                let link = Link { device: self.device(row), stream, event };
+                self.capture
+                    .links
+                    .insert((row.thread("globalPid").0, row.number("correlationId")?), link)
+                    .map(drop)
+            })?;
+        }
+        Ok(())
+    }
+}

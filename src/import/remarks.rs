@@ -1,0 +1,104 @@
+//! What a trace cannot tell, and where its idle time goes.
+
+use std::collections::BTreeMap;
+
+use crate::{
+    analysis::{Activity, causes::losses},
+    trace::{CallKind, Cause, Trace, intervals::Intervals},
+    units::{Ns, US, count, show_time},
+};
+
+/// Two clocks that disagree by less than this change no finding.
+const SKEW: Ns = 50 * US;
+
+pub fn warnings(trace: &Trace) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let orphans = trace.ops.iter().filter(|op| op.call.is_none()).count();
+    if 20 * orphans > trace.ops.len() {
+        warnings.push(format!(
+            "the trace lacks the host's call for {orphans} of {}, so it cannot tell why those started late",
+            count(trace.ops.len(), "operation")
+        ));
+    }
+    let lead = trace.ops.iter().filter_map(|op| Some(trace.call(op)?.start - op.start)).max().unwrap_or(0);
+    if lead > SKEW {
+        warnings.push(format!(
+            "work starts up to {} before its own call: the profiler's clocks disagree, so causes may be wrong",
+            show_time(lead)
+        ));
+    }
+    if trace.streams.iter().any(|stream| stream.process > 0) {
+        let warning = "several processes used this GPU. Without MPS they take turns inside a kernel's time, \
+                       which the trace does not show, so the overlap may be too high";
+        warnings.push(warning.to_owned());
+    }
+    warnings
+}
+
+pub fn notes(trace: &Trace) -> Vec<String> {
+    let activity = Activity::new(trace);
+    let one_stream = activity.order.iter().filter(|ops| !ops.is_empty()).count() == 1;
+    let recorded: std::collections::HashSet<u32> = trace
+        .calls
+        .iter()
+        .filter(|call| call.kind == CallKind::Record)
+        .filter_map(|call| call.event)
+        .collect();
+    let is_blind = |event: Option<u32>| event.is_none_or(|event| !recorded.contains(&event));
+    let blind = trace.calls.iter().any(|call| call.kind == CallKind::Wait && is_blind(call.event));
+    let has_graphs = trace.calls.iter().any(|call| call.kind == CallKind::GraphLaunch);
+    let gaps = [
+        (one_stream, "all the work is in one stream, so nothing could overlap"),
+        (
+            blind && !one_stream,
+            "the trace does not say what each cudaStreamWaitEvent waited for, so event waits are inferred from \
+             timing. Record with enable_cuda_sync_events in PyTorch, or --cuda-event-trace=true in Nsight Systems",
+        ),
+        (
+            has_graphs && !one_stream,
+            "the trace does not hold the edges of a graph, so a wait on one has no known cause",
+        ),
+        (
+            trace.limits.is_none(),
+            "the trace lacks the GPU's limits, so it cannot tell whether the SMs were full",
+        ),
+        (
+            true,
+            "a trace has no serial control, so it cannot tell the speedup or give the verdict `contended`. It does \
+             not show which work needs whose results, and the profiler makes every call slower",
+        ),
+    ];
+    let gaps = gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
+    idle(&activity, one_stream).into_iter().chain(gaps).collect()
+}
+
+/// Each time that the GPU had nothing to run goes to whatever held up the operation that ended it.
+fn idle(activity: &Activity<'_>, always: bool) -> Option<String> {
+    let trace = activity.trace;
+    let span = trace.span();
+    let idle: Intervals = activity.device.outside(span).collect();
+    let share = idle.length() as f64 / (span.1 - span.0).max(1) as f64;
+    if idle.parts().is_empty() || share < 0.05 && !always {
+        return None;
+    }
+    let (mut by_cause, mut enders) = (BTreeMap::<Cause, Ns>::new(), BTreeMap::new());
+    for loss in losses(activity) {
+        let start = trace.ops[loss.op as usize].start;
+        let Ok(gap) = idle.parts().binary_search_by_key(&start, |gap| gap.1) else { continue };
+        if *enders.entry(gap).or_insert(loss.op) == loss.op {
+            let (from, to) = idle.parts()[gap];
+            *by_cause.entry(loss.blame.cause).or_default() +=
+                (loss.time.1.min(to) - loss.time.0.max(from)).max(0);
+        }
+    }
+    let rest = idle.length() - by_cause.values().sum::<Ns>();
+    let mut parts: Vec<(Ns, String)> =
+        by_cause.iter().map(|(cause, time)| (*time, cause.to_string())).collect();
+    parts.push((rest, "the usual latency of starting work".to_owned()));
+    parts.retain(|(time, _)| *time > idle.length() / 1000);
+    parts.sort_by_key(|(time, _)| -time);
+    let parts: Vec<String> =
+        parts.iter().map(|(time, why)| format!("{} to {why}", show_time(*time))).collect();
+    let (total, percent) = (show_time(idle.length()), 100.0 * share);
+    Some(format!("the GPU was idle for {total}, {percent:.1}% of the span: {}", parts.join(", ")))
+}
