@@ -65,7 +65,8 @@ pub fn run(args: &Args) -> Result<Ending> {
     }
     let (alarms, baseline) = (compared.alarms(), clean(&sets[0].folder.to_string_lossy()));
     let word = if alarms == 0 { "passed" } else { "failed" };
-    tell(&format!("check {word}: {} against the baseline {baseline}", count(alarms, "alarm")));
+    let (found, undecided) = (count(alarms, "alarm"), compared.undecided());
+    tell(&format!("check {word}: {found} and {undecided} inconclusive, against the baseline {baseline}"));
     Ok(if alarms == 0 { Ending::Done } else { Ending::Different })
 }
 
@@ -81,19 +82,21 @@ fn load(args: &Args) -> Result<Vec<ResultSet>> {
             sets[0].folder.display()
         )));
     }
-    if args.check && sets.len() > 1 && !rest.is_empty() {
-        let others = count(sets.drain(1..).count(), "set");
-        tell(&format!(
-            "note: the baseline is {} itself, without the {others} in folders under it",
-            first.display()
-        ));
-    }
+    let is_same = |a: &ResultSet, b: &ResultSet| a.folder.canonicalize().ok() == b.folder.canonicalize().ok();
+    let mut others = Vec::new();
     for path in rest {
         // A folder that holds the baseline gives the sets beside it.
-        let is_baseline = |set: &ResultSet| set.folder.canonicalize().ok() == first.canonicalize().ok();
-        let others = store::load(path)?.into_iter();
-        sets.extend(others.filter(|set| set.folder == *path || !is_baseline(set)));
+        others.extend(
+            store::load(path)?.into_iter().filter(|set| set.folder == *path || !is_same(set, &sets[0])),
+        );
     }
+    let mut inner = sets.split_off(1);
+    inner.retain(|set| !others.iter().any(|other| is_same(set, other)));
+    if args.check && !rest.is_empty() && !inner.is_empty() {
+        let left_out = count(inner.drain(..).count(), "set");
+        tell(&format!("note: the baseline is {} itself, without the {left_out} under it", first.display()));
+    }
+    sets.extend(inner.into_iter().chain(others));
     if sets.len() < 2 {
         return Err(Error::Input(format!(
             "{} is the only result set: name another to compare it with",

@@ -86,7 +86,7 @@ impl Comparison<'_> {
                 ));
             }
             if record.cases.iter().any(|case| !case.warnings.is_empty()) {
-                texts.push("some cases carry warnings, which `concbench show` prints".to_owned());
+                texts.push("some cases carry warnings: see each set's own results".to_owned());
             }
             for text in texts {
                 match notes.iter_mut().find(|note| note.text == text) {

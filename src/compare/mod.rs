@@ -48,6 +48,8 @@ pub struct Cell<'a> {
     pub effects: Vec<Effect>,
     /// Whether this fails the gate.
     pub is_alarm: bool,
+    /// Whether the gate can neither pass nor fail it.
+    pub is_undecided: bool,
 }
 
 impl<'a> Entry<'a> {
@@ -107,13 +109,20 @@ impl<'a> Comparison<'a> {
         let band = self.band();
         for cell in self.rows.iter_mut().map(|row| &mut row.cells[set]) {
             cell.effects.iter_mut().for_each(|effect| effect.judge(band));
-            let is_slower = cell.span().is_some_and(|span| span.shift == Shift::Higher);
-            cell.is_alarm = cell.change >= Change::Verdict || is_slower && self.tolerance.is_some();
+            let timing = self.tolerance.and(cell.span()).map(|span| span.shift);
+            cell.is_alarm = cell.change >= Change::Verdict || timing == Some(Shift::Higher);
+            cell.is_undecided = !cell.is_alarm
+                && (cell.change == Change::Inconclusive || timing == Some(Shift::Inconclusive));
         }
     }
 
     pub fn alarms(&self) -> usize {
         self.rows.iter().flat_map(|row| &row.cells).filter(|cell| cell.is_alarm).count()
+    }
+
+    /// How many results the gate could neither pass nor fail.
+    pub fn undecided(&self) -> usize {
+        self.rows.iter().flat_map(|row| &row.cells).filter(|cell| cell.is_undecided).count()
     }
 
     /// Why passing the gate would mean nothing, if it would.
@@ -137,7 +146,13 @@ impl<'a> Comparison<'a> {
 
 /// A row for each case of any set, grouped by experiment and variant in order of appearance.
 fn align(sets: &[ResultSet]) -> Vec<Row<'_>> {
-    let blank = Cell { entry: None, change: Change::Absent, effects: Vec::new(), is_alarm: false };
+    let blank = Cell {
+        entry: None,
+        change: Change::Absent,
+        effects: Vec::new(),
+        is_alarm: false,
+        is_undecided: false,
+    };
     let (mut rows, mut places) = (Vec::<Row<'_>>::new(), HashMap::<_, Vec<usize>>::new());
     for (set, records) in sets.iter().map(|set| &set.records).enumerate() {
         for (record, case) in records.iter().flat_map(|record| record.cases.iter().map(move |x| (record, x)))

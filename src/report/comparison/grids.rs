@@ -103,7 +103,7 @@ pub fn differences(comparison: &Comparison<'_>) -> Grid {
         }
         for ((rank, what, _), Difference { sets, text, size }) in found {
             let flag = if rank.0.0 { " !" } else { "" };
-            let most = if sets.len() > 1 && size > 0.0 { "at most " } else { "" };
+            let most = if sets.len() > 1 && size > 0.0 { "furthest: " } else { "" };
             let sets = if comparison.sets.len() > 2 { among(comparison, &sets) } else { String::new() };
             let cells = lead(row).into_iter().chain([sets, format!("{what}{flag}"), format!("{most}{text}")]);
             lines.push((rank, index, cells.collect()));

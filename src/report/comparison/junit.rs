@@ -22,7 +22,7 @@ pub fn junit(comparison: &Comparison<'_>) -> String {
 }
 
 fn is_skipped(cell: &Cell<'_>) -> bool {
-    !cell.is_alarm && matches!(cell.change, Change::Absent | Change::New | Change::Inconclusive)
+    cell.is_undecided || matches!(cell.change, Change::Absent | Change::New)
 }
 
 fn suite(comparison: &Comparison<'_>, set: usize) -> String {
@@ -32,7 +32,7 @@ fn suite(comparison: &Comparison<'_>, set: usize) -> String {
         let message = escape_markup(&detail.unwrap_or_else(|| outcome(cell.entry)));
         let body = match cell {
             _ if cell.is_alarm => format!("<failure message=\"{message}\">{message}</failure>"),
-            _ if is_skipped(cell) => format!("<skipped message=\"{}: {message}\"/>", cell.change),
+            _ if is_skipped(cell) => format!("<skipped message=\"not judged: {message}\"/>"),
             _ => format!("<system-out>{message}</system-out>"),
         };
         format!(

@@ -13,6 +13,7 @@ use super::{
     text::{Grid, escape_markdown, wrap},
 };
 use crate::{
+    analysis::Metric,
     compare::{Cell, Change, Comparison, Effect, Entry, Row, Shift},
     record::Origin,
     units::count,
@@ -74,7 +75,8 @@ pub fn headline(comparison: &Comparison<'_>) -> String {
     let rows =
         |test: fn(&Cell<'_>) -> bool| comparison.rows.iter().filter(|row| row.cells.iter().any(test)).count();
     format!(
-        "{} against the baseline, {}. Of {}, {} with a changed verdict, {} no longer run, {} inconclusive, {} with other figures.",
+        "{} against the baseline, {}. Of {}: {} changed verdict, {} stopped running, {} inconclusive, {} moved \
+         beyond the noise.",
         count(comparison.sets.len() - 1, "set"),
         comparison.names[0],
         count(comparison.rows.len(), "case"),
@@ -136,6 +138,10 @@ fn transition(row: &Row<'_>, cell: &Cell<'_>) -> Option<String> {
     let [before, after] = entries.map(|entry| match cause(entry) {
         Some(cause) if cell.change == Change::Cause => marked(entry, cause),
         Some(cause) if cell.change == Change::Verdict => format!("{}, {cause}", outcome(entry)),
+        _ if cell.change == Change::Inconclusive => {
+            let overlap = entry.and_then(|entry| entry.case.median(Metric::Overlap));
+            outcome(entry) + &overlap.map_or(String::new(), |overlap| format!(" at overlap {overlap:.2}"))
+        }
         _ => outcome(entry),
     });
     let reason =

@@ -10,6 +10,7 @@ use crate::{
         table,
         text::escape_markup,
     },
+    units::count,
 };
 
 /// `runs` are its records, at least one, each with its set's name if there are several sets.
@@ -55,7 +56,10 @@ fn run(record: &Record, bars: usize) -> String {
         };
         out += &grid.html(class);
     }
-    out += &list("ul", &table::remarks(record));
+    let (notes, doubts): (Vec<_>, Vec<_>) =
+        table::remarks(record).into_iter().partition(|x| x.starts_with("note"));
+    out += &list("ul", &doubts);
+    out.extend((!notes.is_empty()).then(|| folded(&count(notes.len(), "note"), &list("ul", &notes))));
     let plots = sweep::plots(record);
     if !plots.is_empty() {
         let markers = sweep::variants(record).into_iter().enumerate();

@@ -132,7 +132,8 @@ fn glossary(records: &[(&str, &Record)]) -> String {
         ("contended", "the work overlaps and gains nothing"),
         ("serialized", "next to nothing overlaps"),
         ("inconclusive", "the trials disagree"),
-        ("[low, high]", "the 95% interval of the median over the trials"),
+        ("[low, high]", "the 95% interval of the median over the trials; in a plot, the upright line"),
+        ("plots", "a param's values are evenly spaced, in the order in which they ran"),
         (
             "pale bars",
             "several operations too short to draw apart; the paler, the more idle time between them",

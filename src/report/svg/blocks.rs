@@ -12,11 +12,9 @@ use crate::{
     units::count,
 };
 
-/// The height of a stream's panel.
-const PANEL: usize = 66;
 const STREAMS: usize = 6;
 /// The most rows and columns of a panel's grid, which bound the picture's size.
-const ROWS: u64 = 66;
+const ROWS: u64 = 256;
 const COLUMNS: f64 = 300.0;
 
 /// A panel for each stream, with the SMs downwards. There is none if no block was stamped.
@@ -25,6 +23,7 @@ pub fn draw(picture: &Picture<'_>) -> Option<Drawing> {
     let highest = trace.blocks.iter().map(|block| u64::from(block.sm)).max()?;
     let sms = trace.limits.as_ref().map_or(0, |limits| u64::from(limits.sms)).max(highest + 1);
     let (rows, origin) = (sms.min(ROWS), trace.extent().0);
+    let height = (rows as usize).max(48);
     let mut streams = BTreeMap::<u32, Vec<&Block>>::new();
     trace.blocks.iter().for_each(|x| streams.entry(trace.ops[x.op as usize].stream).or_default().push(x));
     let column =
@@ -45,15 +44,15 @@ pub fn draw(picture: &Picture<'_>) -> Option<Drawing> {
         let used = blocks.iter().map(|block| block.sm).collect::<BTreeSet<_>>().len();
         let title =
             escape_markup(&format!("{name}: {} on {}", count(blocks.len(), "block"), count(used, "SM")));
-        wells += &format!("<rect class=\"well\" y=\"{y}\" width=\"100%\" height=\"{PANEL}\"/>");
+        wells += &format!("<rect class=\"well\" y=\"{y}\" width=\"100%\" height=\"{height}\"/>");
         wells += &label("end", "-6", y + 9, "SM 0");
-        wells += &label("end title", "-6", y + PANEL / 2 + 4, &shorten(name, 10));
-        wells += &label("end", "-6", y + PANEL - 1, &format!("SM {}", sms - 1));
+        wells += &label("end title", "-6", y + height / 2 + 4, &shorten(name, 10));
+        wells += &label("end", "-6", y + height - 1, &format!("SM {}", sms - 1));
         panels += &format!(
-            "<svg y=\"{y}\" height=\"{PANEL}\" viewBox=\"0 0 {COLUMNS} {rows}\" preserveAspectRatio=\"none\">\
+            "<svg y=\"{y}\" height=\"{height}\" viewBox=\"0 0 {COLUMNS} {rows}\" preserveAspectRatio=\"none\">\
              <path class=\"blocks\" d=\"{path}\"><title>{title}</title></path></svg>"
         );
-        y += PANEL + 8;
+        y += height + 8;
     }
     let mut drawing =
         Drawing { body: wells + &time_axis(picture.length, y - 8) + &panels, height: y - 8 + AXIS };

@@ -98,7 +98,7 @@ fn draw(
     let mut body = String::new();
     for tick in (0..=(last - first) as usize).map(|index| (first + index as f64) * step) {
         body += &format!("<line class=\"rule\" x2=\"100%\" y1=\"{0:.1}\" y2=\"{0:.1}\"/>", y(tick));
-        body += &label("end", "-6", y(tick) as usize + 4, &((tick * 1e6).round() / 1e6).to_string());
+        body += &label("end", "-6", (y(tick) + 4.0) as usize, &((tick * 1e6).round() / 1e6).to_string());
     }
     let labels = values.iter().enumerate().step_by(values.len().div_ceil(MOST_LABELS));
     body.extend(

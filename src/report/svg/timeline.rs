@@ -22,6 +22,7 @@ pub const KEY: [(&str, &str); 7] = [
 
 const HOSTS: usize = 8;
 const STREAMS: usize = 32;
+const CROWD: usize = 40;
 /// A bar narrower than this part of the width is less than a pixel.
 const COLUMNS: Ns = 800;
 
@@ -86,7 +87,10 @@ pub fn draw(picture: &Picture<'_>, most: usize) -> Drawing {
         let (y, height) = (index * pitch + 1, pitch * 5 / 6);
         wells += &format!("<rect class=\"well\" y=\"{y}\" width=\"100%\" height=\"{height}\"/>");
         wells += &label("end", "-6", y + height / 2 + 4, &shorten(&lane.name, 13));
-        bars.extend(runs.iter().map(|run| bar(picture, origin, run, y, height)));
+        // Outlines keep a short bar visible, but would make a lane of many look busier than it was.
+        let class = if runs.len() > CROWD { " class=\"crowd\"" } else { "" };
+        let drawn: String = runs.iter().map(|run| bar(picture, origin, run, y, height)).collect();
+        bars += &format!("<g{class}>{drawn}</g>\n");
     }
     let bottom = lanes.len() * pitch;
     let mut drawing =
@@ -120,7 +124,7 @@ fn bar(picture: &Picture<'_>, origin: Ns, run: &Run, y: usize, height: usize) ->
         .into_iter()
         .map(|(name, value)| format!("\n{name} {}", shorten(&value, 120)));
     let title = escape_markup(&format!("{name}\n{when}{}", facts.collect::<String>()));
-    let wide = if width > 1.0 { " wide" } else { "" };
+    let wide = if width > 3.0 { " wide" } else { "" };
     let mut bar = format!("<rect class=\"{class}{wide}\" {place}><title>{title}</title></rect>");
     if height > 14 && width > 2.0 * name.chars().count().min(16) as f64 {
         let class = if matches!(first.mark, Mark::Kernel | Mark::Call) { "on" } else { "over" };
