@@ -61,14 +61,14 @@ fn differences(base: &Record, new: &Record) -> Vec<String> {
             new.origin, base.origin
         ));
     }
-    if base.experiment.text != new.experiment.text {
+    if base.experiment.name == new.experiment.name && base.experiment.text != new.experiment.text {
         all.push(format!("the experiment's text changed: {}", new.experiment.name));
     }
     all
 }
 
 impl Comparison<'_> {
-    /// Each record against the baseline's record of that experiment.
+    /// Each record against the baseline's record of that experiment, or else against its first.
     pub fn notes(&self) -> Vec<Note> {
         let mut notes: Vec<Note> = Vec::new();
         for (set, record) in
@@ -76,7 +76,7 @@ impl Comparison<'_> {
         {
             let name = &record.experiment.name;
             let bases = &self.sets[0].records;
-            let base = bases.iter().find(|base| base.experiment.name == *name);
+            let base = bases.iter().find(|base| base.experiment.name == *name).or(bases.first());
             let mut texts = base.map_or(Vec::new(), |base| differences(base, record));
             if record.cases.len() < record.planned_cases {
                 texts.push(format!(

@@ -13,7 +13,7 @@ pub mod text;
 pub mod timeline;
 pub mod trackers;
 
-pub use text::{WIDTH, clean, wrap};
+pub use text::{clean, wrap};
 
 use crate::record::Record;
 
