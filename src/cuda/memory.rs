@@ -34,6 +34,16 @@ impl Buffer {
         self.address as u64
     }
 
+    /// Reads pageable memory through, which leaves it as cached as a program's fresh data would be.
+    pub fn touch(&self) {
+        if self.place == Place::Pageable {
+            // SAFETY: every offset is inside the buffer, and no copy runs between trials.
+            (0..self.bytes)
+                .step_by(64)
+                .for_each(|offset| unsafe { _ = ((self.address + offset) as *const u8).read_volatile() });
+        }
+    }
+
     /// Pinned memory, as words that a running kernel may read and write too.
     pub fn words(&self) -> &[AtomicU64] {
         assert_eq!(self.place, Place::Pinned);

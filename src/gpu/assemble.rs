@@ -1,6 +1,9 @@
 //! Joins the processes' reports into one trace.
 
-use super::protocol::Report;
+use super::{
+    protocol::Report,
+    starts::{Start, starts},
+};
 use crate::{
     plan::{Load, Plan},
     trace::{Absence, Block, CallKind, Direction, OpKind, Timing, Trace},
@@ -39,19 +42,20 @@ pub fn assemble(mut trace: Trace, plan: &Plan, reports: &[Report]) -> Trace {
 }
 
 /// Events bound a copy from outside. It cannot have begun before its call, and a download that held
-/// the host had ended when its call returned. One that follows a kernel has no event before it,
-/// and begins when that kernel ends.
+/// the host had ended when its call returned.
 fn tighten_events(trace: &mut Trace, plan: &Plan) {
-    for index in 0..trace.ops.len() {
-        let Some(call) = trace.ops[index].call.filter(|_| trace.ops[index].timing == Timing::Events) else {
-            continue;
+    for (index, start) in starts(plan).into_iter().enumerate() {
+        let op = &trace.ops[index];
+        let Some(call) = trace.call(op).filter(|_| op.timing == Timing::Events).cloned() else { continue };
+        // A copy of pinned memory is sent as its call returns. Staging is part of a pageable one.
+        let issued = if op.is_pageable() || call.end > op.end { call.start } else { call.end };
+        let start = match start {
+            Start::Event => op.start.max(call.start),
+            Start::Call => issued,
+            Start::After(kernel) => issued.max(trace.ops[kernel as usize].end),
         };
-        let kernel_end = plan
-            .kernel_just_before(call as usize)
-            .filter(|_| trace.calls[call as usize].kind != CallKind::GraphLaunch);
-        let kernel_end = kernel_end.map(|kernel| trace.ops[kernel as usize].end);
-        let (op, call) = (&mut trace.ops[index], &trace.calls[call as usize]);
-        op.start = kernel_end.unwrap_or(op.start).max(call.start);
+        let op = &mut trace.ops[index];
+        op.start = start;
         let is_download = matches!(op.kind, OpKind::Copy { direction: Direction::D2h, .. });
         let holds = call.kind == CallKind::BlockingCopy || (call.kind == CallKind::Copy && op.is_pageable());
         if is_download && holds && call.end > op.start {
@@ -84,5 +88,5 @@ fn take_turns(trace: &mut Trace) {
     }
 }
 
-/// In nanoseconds a byte: 25 GB/s. A small copy's own pace is mostly latency, and says less.
-const ORDINARY_BUS: f64 = 0.04;
+/// In nanoseconds a byte: 50 GB/s. A small copy's own pace is mostly latency, and says less.
+const ORDINARY_BUS: f64 = 0.02;

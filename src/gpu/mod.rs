@@ -12,6 +12,7 @@ mod protocol;
 mod remarks;
 mod remote;
 mod session;
+mod starts;
 pub mod worker;
 
 pub use session::{Session, Settings, Unavailable, inherited_variables};

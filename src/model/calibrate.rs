@@ -118,7 +118,8 @@ impl Readings<'_> {
     }
 
     fn rates(&self) -> Reading<Rates> {
-        let rate = |variant| self.metric(variant, Metric::Bandwidth);
+        let rate =
+            |variant| self.metric(variant, Metric::Bandwidth).map(|rate| (rate * 100.0).round() / 100.0);
         let each_thread =
             |variant, threads: f64| rate(variant).map(|rate| (rate / threads * 1e4).round() / 1e4);
         Ok(Rates {

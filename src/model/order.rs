@@ -55,7 +55,7 @@ const NODE: Node = Node {
 struct Queue {
     nodes: VecDeque<u32>,
     last_stream: Option<u32>,
-    last_use: u64,
+    last_use: Option<Ns>,
     /// Threads that wait for room in it.
     blocked: Vec<u32>,
 }
@@ -87,7 +87,6 @@ pub struct Order {
     /// For each process, a group for kernels, one for uploads and one for downloads.
     queues: Vec<Queue>,
     group_sizes: [usize; 3],
-    uses: u64,
     depth_scale: f64,
 }
 
@@ -107,7 +106,6 @@ impl Order {
             events: vec![None; plan.events as usize],
             queues: vec![Queue::default(); plan.processes() as usize * (connections + 2 * copies)],
             group_sizes: [connections, copies, copies],
-            uses: 0,
             depth_scale: scale.filter(|scale| [0.25, 0.5, 2.0, 4.0].contains(scale)).unwrap_or(1.0),
         }
     }
@@ -140,21 +138,11 @@ impl Order {
         Some(marker)
     }
 
-    /// A stream keeps its queue until another stream uses it. Then it takes the one that was used longest ago.
-    fn choose_queue(&self, process: u32, group: usize, stream: u32) -> usize {
-        let first = process as usize * self.group_sizes.iter().sum::<usize>()
-            + self.group_sizes[..group].iter().sum::<usize>();
-        let preference =
-            |&queue: &usize| (self.queues[queue].last_stream != Some(stream), self.queues[queue].last_use);
-        (first..first + self.group_sizes[group]).min_by_key(preference).unwrap_or(first)
-    }
-
-    fn enqueue(&mut self, node: u32, queue: usize, stream: u32) {
-        self.uses += 1;
+    fn enqueue(&mut self, node: u32, queue: usize, stream: u32, now: Ns) {
         self.nodes[node as usize].queue = queue as u32;
         let queue = &mut self.queues[queue];
         queue.nodes.push_back(node);
-        (queue.last_stream, queue.last_use) = (Some(stream), self.uses);
+        (queue.last_stream, queue.last_use) = (Some(stream), Some(now));
     }
 }
 
@@ -233,8 +221,8 @@ impl Simulation<'_> {
         let mut tail = self.enter(stream);
         // A timing event is an entry of the work queue, and waits there for its stream.
         if let Some(marker) = timing.then(|| self.order.join([(tail, Cause::None)], self.now)).flatten() {
-            let queue = self.order.choose_queue(self.plan.streams[stream as usize].process, 0, stream);
-            self.order.enqueue(marker, queue, stream);
+            let queue = self.choose_queue(self.plan.streams[stream as usize].process, 0, stream);
+            self.order.enqueue(marker, queue, stream, self.now);
             self.order.nodes[marker as usize].gap = self.profile.device_ns.gap;
             tail = Some(marker);
         }
@@ -248,6 +236,20 @@ impl Simulation<'_> {
         self.leave(stream, self.order.streams[stream as usize].tail);
     }
 
+    /// A stream keeps its queue until another stream uses it. Then it takes one that the driver has
+    /// seen drain, which the last launch's has not yet, or else the one that was used longest ago.
+    fn choose_queue(&self, process: u32, group: usize, stream: u32) -> usize {
+        let sizes = &self.order.group_sizes;
+        let first = process as usize * sizes.iter().sum::<usize>() + sizes[..group].iter().sum::<usize>();
+        let seen_until = self.now - self.profile.host_ns.first_launch * 3 / 2;
+        let preference = |&queue: &usize| {
+            let queue = &self.order.queues[queue];
+            let drained = queue.nodes.is_empty() && queue.last_use < Some(seen_until);
+            (queue.last_stream != Some(stream), !drained, queue.last_use)
+        };
+        (first..first + sizes[group]).min_by_key(preference).unwrap_or(first)
+    }
+
     fn queue_for(&self, work: u32) -> Option<usize> {
         let work = &self.plan.work[work as usize];
         let group = match work.task {
@@ -256,7 +258,7 @@ impl Simulation<'_> {
             Task::HostFunc { .. } => return None,
             _ => 0,
         };
-        Some(self.order.choose_queue(self.plan.process(work), group, work.stream))
+        Some(self.choose_queue(self.plan.process(work), group, work.stream))
     }
 
     /// If the work's queue is full, has the thread try again when it is not, and says so.
@@ -271,7 +273,7 @@ impl Simulation<'_> {
         let tail = self.enter(stream);
         self.order.link(tail, work, Cause::None);
         if let Some(queue) = self.queue_for(work) {
-            self.order.enqueue(work, queue, stream);
+            self.order.enqueue(work, queue, stream, self.now);
         }
         self.arm(work, tail, self.profile.device_ns.gap, 0);
         self.leave(stream, Some(work));

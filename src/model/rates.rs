@@ -25,6 +25,10 @@ pub enum Duty {
     },
 }
 
+/// Busy memory does not serve all SMs alike: these are the advantages of four groups of them. So a
+/// kernel's first blocks end well before its last, and the next kernel's move in.
+pub const ADVANTAGES: [f64; 4] = [0.25, -0.25, 0.08, -0.08];
+
 /// The smaller of `demand` and `capacity`, with a bend that is the rounder the smaller `sharpness` is.
 fn saturate(demand: f64, capacity: f64, sharpness: i32) -> f64 {
     demand / (1.0 + (demand / capacity).powi(sharpness)).powf(1.0 / f64::from(sharpness))
@@ -72,7 +76,7 @@ impl Profile {
             Load::Arithmetic(time) => Duty::Compute(time as f64 / self.time_for_one_wave(&shape)),
             Load::Sum(bytes) => {
                 let each_thread =
-                    if bytes <= self.l2_bytes / 3 { rates.thread_read_cached } else { rates.thread_read };
+                    if bytes <= self.l2_bytes / 6 { rates.thread_read_cached } else { rates.thread_read };
                 Duty::Move {
                     bytes: bytes as f64 / shape.blocks as f64,
                     rate: each_thread * f64::from(shape.threads),

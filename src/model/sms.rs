@@ -5,7 +5,10 @@ use std::{
     collections::{BTreeMap, BinaryHeap, HashMap},
 };
 
-use super::{Profile, rates::Duty};
+use super::{
+    Profile,
+    rates::{ADVANTAGES, Duty},
+};
 use crate::{
     device::{RESIDENT_GRIDS, Resource, Room, Shape, fits},
     plan::{Plan, Task},
@@ -346,7 +349,17 @@ impl<'a> Context<'a> {
                 .timed
                 .push(Reverse(((begin + time).max(self.clock + dispatch), Batch { work, start, places }))),
             Duty::Take { .. } => self.timed.push(Reverse((begin, Batch { work, start, places }))),
-            Duty::Move { bytes, .. } => self.flows.push(flow(places, bytes, self.profile.device_ns.gap)),
+            Duty::Move { bytes, .. } => {
+                let group = |group| {
+                    places
+                        .iter()
+                        .copied()
+                        .filter(|place| place.0 as usize % ADVANTAGES.len() == group)
+                        .collect::<Vec<_>>()
+                };
+                let groups = (0..ADVANTAGES.len()).map(group).filter(|places| !places.is_empty());
+                self.flows.extend(groups.map(|places| flow(places, bytes, self.profile.device_ns.gap)));
+            }
             Duty::Compute(time) => {
                 let each = places.iter().flat_map(|&(sm, count)| (0..count).map(move |_| vec![(sm, 1)]));
                 self.flows.extend(each.map(|place| flow(place, time, 0)));
@@ -356,26 +369,28 @@ impl<'a> Context<'a> {
 
     /// Works out every flow's speed anew.
     fn share_out(&mut self) {
-        let (mut ahead, mut demand, mut last) = (vec![0.0; self.sms.len()], 0.0, (f64::NAN, 0.0, 0.0));
+        let (mut ahead, mut last) = (vec![0.0; self.sms.len()], (f64::NAN, 0.0, 0.0));
+        let mut moving = Vec::new();
         for flow in &mut self.flows {
-            let kind = &self.grids[&flow.batch.work].kind;
+            let (kind, sm) = (&self.grids[&flow.batch.work].kind, flow.batch.places[0].0 as usize);
             if let Duty::Move { rate, .. } = kind.duty {
-                demand += rate * flow.batch.places.iter().map(|place| f64::from(place.1)).sum::<f64>();
+                let demand = rate * flow.batch.places.iter().map(|place| f64::from(place.1)).sum::<f64>();
+                moving.push((&mut flow.speed, rate, demand, ADVANTAGES[sm % ADVANTAGES.len()]));
                 continue;
             }
-            let (ahead, warps) =
-                (&mut ahead[flow.batch.places[0].0 as usize], f64::from(kind.shape.threads.div_ceil(32)));
-            if (last.0, last.1) != (*ahead, warps) {
-                last = (*ahead, warps, self.profile.block_speed(*ahead, warps).max(1e-9));
+            let warps = f64::from(kind.shape.threads.div_ceil(32));
+            if (last.0, last.1) != (ahead[sm], warps) {
+                last = (ahead[sm], warps, self.profile.block_speed(ahead[sm], warps).max(1e-9));
             }
             flow.speed = last.2;
-            *ahead += warps;
+            ahead[sm] += warps;
         }
+        let demand: f64 = moving.iter().map(|(_, _, demand, _)| demand).sum();
         let share = self.profile.memory_share(demand);
-        for flow in &mut self.flows {
-            if let Duty::Move { rate, .. } = self.grids[&flow.batch.work].kind.duty {
-                flow.speed = rate * share;
-            }
+        let weight = |advantage: f64| 1.0 + advantage * (1.0 - share);
+        let weighted: f64 = moving.iter().map(|(_, _, demand, advantage)| demand * weight(*advantage)).sum();
+        for (speed, rate, _, advantage) in moving {
+            *speed = rate * share * weight(advantage) * demand / weighted;
         }
     }
 }

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     device::Limits,
-    trace::{Direction, Stream, StreamKind, Thread},
+    trace::{Direction, Stream, Thread},
     units::{Ns, write_size},
     variables::CONNECTIONS,
     words::words,
@@ -208,21 +208,6 @@ impl Plan {
             }
         }
         all
-    }
-
-    /// If `ops[op]` submits work straight after a kernel launch in the same stream, so that only
-    /// that kernel can be ahead of it: the kernel's work.
-    pub fn kernel_just_before(&self, op: usize) -> Option<u32> {
-        let (before, this) = (&self.ops[op.checked_sub(1)?], &self.ops[op]);
-        let (Action::Submit { work }, Some(stream)) = (before.action, self.stream_of(this.action)) else {
-            return None;
-        };
-        let (launch, kind) = (&self.work[work as usize], self.streams[stream as usize].kind);
-        let alone =
-            self.threads.len() == 1 || self.streams.iter().all(|stream| stream.kind != StreamKind::Legacy);
-        let follows =
-            before.thread == this.thread && launch.stream == stream && self.kernel(launch).is_some();
-        (follows && alone && kind != StreamKind::Legacy).then_some(work)
     }
 
     /// A generous guess at how long the steps take one after another.

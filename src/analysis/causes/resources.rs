@@ -64,7 +64,7 @@ pub fn explain(
         let Some(alone) = alone(op).filter(|_| op.items.is_none()) else { continue };
         let excess = activity.run_time(op) - alone;
         if excess > (alone / 10).max(if op.is_kernel() { LATENCY } else { JITTER }) {
-            questions.push((op.start + alone / 2, index, Question::WhySlower, (op.end - excess, op.end)));
+            questions.push((op.start + alone / 4, index, Question::WhySlower, (op.end - excess, op.end)));
         }
     }
     if questions.is_empty() {

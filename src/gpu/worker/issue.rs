@@ -168,6 +168,9 @@ impl Prepared {
         if self.plan.threads.len() > 1 {
             os::move_to_core(thread as usize);
         }
+        if self.plan.threads[..thread as usize].iter().all(|other| other.process != self.process) {
+            self.buffers.values().for_each(|buffer| buffer.touch());
+        }
         self.touch_streams(thread, stock)?;
         board.set_position(thread, Position::Idle);
         board.signal(Gate::Ready);

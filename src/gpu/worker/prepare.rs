@@ -12,7 +12,10 @@ use crate::{
         Arguments, Buffer, Context, Event, Function, Graph, Green, HostTask, Launch, Owned, Place, Stream,
         Transfer,
     },
-    gpu::protocol::{Assignment, Granted},
+    gpu::{
+        protocol::{Assignment, Granted},
+        starts::{Start, starts},
+    },
     outcome::Stop,
     plan::{self, Action, Load, Plan, Task, Work},
     trace::{Direction, StreamKind},
@@ -36,8 +39,7 @@ pub struct Prepared {
     pub graphs: Vec<Option<Owned<Graph>>>,
     /// Each list has an entry for every index of the plan; those of other processes are `None`.
     pub work: Vec<Option<Packed>>,
-    /// Before and after each copy and memset. After a kernel there is none before: it would only
-    /// repeat the kernel's end, and it would stall the work queue for other streams.
+    /// Before and after each copy and memset, where they are needed.
     pub timers: Vec<[Option<Owned<Event>>; 2]>,
     pub events: Vec<Option<Owned<Event>>>,
     /// `None` for a cold kernel.
@@ -45,7 +47,7 @@ pub struct Prepared {
     pub streams: Vec<Stream>,
     /// A record for each piece of work, then the counters, then the stamped blocks.
     pub results: Buffer,
-    buffers: Vec<Arc<Buffer>>,
+    pub buffers: HashMap<u64, Arc<Buffer>>,
     own_streams: Vec<Owned<Stream>>,
     greens: Vec<Owned<Green>>,
 }
@@ -68,7 +70,7 @@ impl Prepared {
             timers: Vec::new(),
             functions: Vec::new(),
             streams: Vec::new(),
-            buffers: Vec::new(),
+            buffers: HashMap::new(),
             own_streams: Vec::new(),
             greens: Vec::new(),
             context,
@@ -85,22 +87,19 @@ impl Prepared {
                 .push(function.map(|function| context.grant(function, &kernel.shape)).transpose()?);
         }
         let mut next_blocks = this.results.address() + fixed_bytes;
-        for index in 0..this.plan.work.len() {
+        for (index, start) in starts(&this.plan).into_iter().enumerate() {
             let work = this.plan.work[index];
             let own = this.plan.process(&work) == process;
             let packed = own.then(|| this.pack(index, work, &rounds, &mut next_blocks, stock)).transpose()?;
             let timed = !bare && matches!(packed, Some(Packed::Copy { .. } | Packed::Memset(_)));
-            let timer = || timed.then(|| context.event(true)).transpose();
-            this.timers.push([timer()?, timer()?]);
+            let timer = |needed: bool| (timed && needed).then(|| context.event(true)).transpose();
+            this.timers.push([timer(start == Start::Event)?, timer(true)?]);
             this.work.push(packed);
         }
         for index in 0..this.plan.ops.len() {
             let op = this.plan.ops[index];
             match op.action {
                 _ if this.plan.threads[op.thread as usize].process != process => {}
-                Action::Submit { work } if this.plan.kernel_just_before(index).is_some() => {
-                    this.timers[work as usize][0] = None
-                }
                 Action::Record { event, timing, .. } => {
                     this.events[event as usize] = Some(context.event(timing)?)
                 }
@@ -154,8 +153,11 @@ impl Prepared {
         stock: &mut Stock,
     ) -> Result<Packed, Stop> {
         let (log, slot) = (if self.bare { 0 } else { stock.log.address() }, work.slot);
-        let mut buffer =
-            |purpose, bytes| stock.buffer(purpose, bytes).inspect(|buffer| self.buffers.push(buffer.clone()));
+        let mut buffer = |purpose, bytes| {
+            stock
+                .buffer(purpose, bytes)
+                .inspect(|buffer| drop(self.buffers.insert(buffer.address(), buffer.clone())))
+        };
         Ok(match work.task {
             Task::Launch { kernel: number } => {
                 let kernel = &self.plan.kernels[number as usize];
