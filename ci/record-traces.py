@@ -143,11 +143,12 @@ def carveout() -> Program:
     kernel = cupy.RawKernel(HOLD, "hold")
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
     sms = torch.cuda.get_device_properties(0).multi_processor_count
+    cycles = cupy.int64(20 * MILLISECOND)
 
     def run() -> None:
         for stream, shared in zip(streams, [0, 16 << 10], strict=True):
             with stream:
-                kernel((sms,), (32,), (cupy.int64(2 * MILLISECOND),), shared_mem=shared)
+                kernel((sms,), (32,), (cycles,), shared_mem=shared)
 
     return run
 

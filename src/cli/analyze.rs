@@ -11,8 +11,10 @@ use super::{
 use crate::{
     analysis::{Metric, Trial},
     error::{Error, Result},
+    export::draft,
     files,
     import::{self, Device, Window},
+    model::Profile,
     outcome::Finished,
     record::{About, CaseResult, Origin, Provenance, Record, store::ResultSet},
     report::{self, html},
@@ -49,14 +51,23 @@ pub struct Args {
     /// Also write the results as one page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    /// Also write an experiment that mimics the trace, with a variant for each remedy
+    #[arg(long, value_name = "FILE")]
+    draft: Option<PathBuf>,
+    /// Keep the kernels' names in the draft
+    #[arg(long, requires = "draft")]
+    kernel_names: bool,
 }
 
 pub fn run(args: &Args) -> Result<Ending> {
     if args.from.zip(args.to).is_some_and(|(from, to)| from >= to) {
         return Err(Error::Input("--from must be before --to".to_owned()));
     }
-    if let Some(path) = args.html.iter().find(|path| is_same_file(path, &args.trace)) {
+    if let Some(path) = args.html.iter().chain(&args.draft).find(|path| is_same_file(path, &args.trace)) {
         return Err(Error::Input(format!("{} is the trace itself: write to another file", path.display())));
+    }
+    if args.html.as_ref().zip(args.draft.as_ref()).is_some_and(|(html, draft)| is_same_file(html, draft)) {
+        return Err(Error::Input("--html and --draft name the same file".to_owned()));
     }
     let range = args.range.clone().map(|name| (name, args.occurrence as usize));
     let mut devices = import::open(&args.trace, &Window { from: args.from, to: args.to, range })?;
@@ -70,12 +81,27 @@ pub fn run(args: &Args) -> Result<Ending> {
             )));
         }
     }
+    if let Some(path) = &args.draft {
+        write_draft(path, &mut devices, args.kernel_names)?;
+    }
     let sets = [ResultSet { folder: PathBuf::from(file_name(args)), records: vec![record(args, devices)] }];
     if let Some(path) = &args.html {
         files::replace(path, html::page(&sets).as_bytes())?;
         tell(&format!("wrote {}", path.display()));
     }
     print(&report::render(&sets[0].records, args.output.format))
+}
+
+/// Drafts the first device.
+fn write_draft(path: &Path, devices: &mut [Device], named: bool) -> Result<()> {
+    let others = if devices.len() > 1 { "; --device picks another" } else { "" };
+    let Device { number, trace, .. } = &mut devices[0];
+    let (trial, assumed) = (Trial::new(trace, None), Profile::find(Path::new(Profile::DEFAULT))?.limits);
+    let draft = draft::draft(trace, &trial, &assumed, named)?;
+    files::replace(path, draft.text.as_bytes())?;
+    let (file, variants) = (quote(&path.to_string_lossy()), draft.variants.join(", "));
+    tell(&format!("drafted device {number}{others}. `concbench run {file}` compares these: {variants}"));
+    Ok(())
 }
 
 fn is_same_file(a: &Path, b: &Path) -> bool {

@@ -55,15 +55,22 @@ impl Capture {
         }
         let dropped = (self.dropped > 0)
             .then(|| format!("{} had impossible times and are left out", count(self.dropped, "record")));
+        let intrusions = self.intrusions.iter().copied().collect();
         let device = |(number, work): (i64, Vec<_>)| {
             let mut trace = Builder::new(&self, &names).build(number, &work, &host);
+            let intrusion = remarks::intrusion(&intrusions, hull(work.iter().map(|(work, _)| work.time)));
             let gpu = self.gpus.get(&number).cloned().unwrap_or_default();
             trace.limits = gpu.limits;
             let mut notes: Vec<String> = chosen.iter().filter_map(|chosen| chosen.note.clone()).collect();
             notes.extend(fence::settle_kinds(&mut trace));
             notes.extend(remarks::notes(&trace));
-            let warnings =
-                self.warnings.iter().cloned().chain(dropped.clone()).chain(remarks::warnings(&trace));
+            let warnings = self
+                .warnings
+                .iter()
+                .cloned()
+                .chain(dropped.clone())
+                .chain(intrusion)
+                .chain(remarks::warnings(&trace));
             Device { number, name: gpu.name, warnings: warnings.collect(), notes, trace }
         };
         Ok(by_device.into_iter().map(device).collect())

@@ -27,6 +27,8 @@ pub struct Capture {
     pub ranges: Vec<Activity>,
     /// Times at which the driver loaded a kernel on first use. The profiler may not say on which thread.
     pub loads: Vec<(Option<Id>, Interval)>,
+    /// Times at which the profiler held a thread of the program for its own ends.
+    pub intrusions: Vec<Interval>,
     /// By correlation: what a record, a wait or a sync was about.
     pub links: HashMap<Id, Link>,
     /// Each stream's kind and priority, where the profiler gives them.

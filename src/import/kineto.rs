@@ -176,6 +176,11 @@ impl Reader {
                 capture.loads.push((None, time));
                 return None;
             }
+            b"overhead" if name.starts_with("Activity Buffer") => {
+                let time = capture.time(start, end)?;
+                capture.intrusions.push(time);
+                return None;
+            }
             b"cuda_sync" => return self.link(&args),
             _ => return None,
         };

@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use crate::{
     analysis::{Activity, causes::losses},
-    trace::{CallKind, Cause, Trace, intervals::Intervals},
+    trace::{
+        CallKind, Cause, Trace,
+        intervals::{Interval, Intervals},
+    },
     units::{Ns, US, count, show_time},
 };
 
@@ -33,6 +36,18 @@ pub fn warnings(trace: &Trace) -> Vec<String> {
         warnings.push(warning.to_owned());
     }
     warnings
+}
+
+/// A warning if the profiler's own stalls, on its clock, took enough of `span` to pass for a cause.
+pub fn intrusion(stalls: &Intervals, span: Interval) -> Option<String> {
+    let time = stalls.length_within(span);
+    (20 * time > span.1 - span.0).then(|| {
+        format!(
+            "the profiler held the host for {} to get a buffer, which can pass for launch_bound: record a \
+             longer run, or skip its start with --from",
+            show_time(time)
+        )
+    })
 }
 
 pub fn notes(trace: &Trace) -> Vec<String> {

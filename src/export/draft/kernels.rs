@@ -1,0 +1,80 @@
+//! Stand-ins for a trace's kernels: the same room on the SMs, for the same time.
+
+use std::collections::BTreeMap;
+
+use super::rounded;
+use crate::{
+    device::{Limits, Shape},
+    export::identifier,
+    kernels::{BASE_REGISTERS, granted_registers},
+    trace::Trace,
+    units::{Ns, US, write_size},
+};
+
+/// Placing a block takes time too, so a grid of shorter waves than this gets fewer and longer ones.
+const SHORTEST_WAVE: Ns = 50 * US;
+
+pub struct Kernels {
+    /// For each operation that is a kernel, its stand-in's name.
+    pub names: Vec<String>,
+    pub definitions: String,
+}
+
+impl Kernels {
+    /// Launches share a stand-in if they have the same kernel, the same shape and about the same length.
+    pub fn new(trace: &Trace, limits: &Limits, named: bool) -> Self {
+        let mut alike = BTreeMap::<_, Vec<(Ns, usize)>>::new();
+        for (index, op) in trace.ops.iter().enumerate().filter(|(_, op)| op.is_kernel()) {
+            alike.entry((op.name, op.shape)).or_default().push((op.end - op.start, index));
+        }
+        let mut this = Self { names: vec![String::new(); trace.ops.len()], definitions: String::new() };
+        let mut count = 0;
+        for mut launches in alike.into_values() {
+            launches.sort_unstable();
+            let mut rest = &launches[..];
+            while let Some(&(least, first)) = rest.first() {
+                let similar;
+                (similar, rest) =
+                    rest.split_at(rest.partition_point(|(time, _)| *time <= least + least / 4 + 2 * US));
+                let op = &trace.ops[first];
+                let name = if named {
+                    format!("{}_{count}", identifier(trace.name(op.name)))
+                } else {
+                    format!("k{count}")
+                };
+                let mean = similar.iter().map(|(time, _)| time).sum::<Ns>() / similar.len() as Ns;
+                this.definitions +=
+                    &format!("{name} = {{ {} }}\n", definition(trace.shape(op), mean, limits));
+                similar.iter().for_each(|&(_, op)| this.names[op].clone_from(&name));
+                count += 1;
+            }
+        }
+        this
+    }
+}
+
+fn definition(traced: Option<&Shape>, time: Ns, limits: &Limits) -> String {
+    let Some(traced) = traced else {
+        return format!("kind = \"busy_sleep\", duration = \"{}\"", rounded(time));
+    };
+    let most_registers = 65536 / traced.threads.next_multiple_of(128) / 8 * 8;
+    let registers = granted_registers(traced.registers.min(most_registers));
+    let shape = Shape { registers, shared: traced.shared.min(limits.shared_per_block), ..*traced };
+    let wave = limits.wave(&shape).max(1);
+    let (blocks, waves) = if shape.blocks < wave {
+        (shape.blocks.to_string(), 1)
+    } else {
+        // As a share of the device, so that it fills another GPU as it filled this one.
+        let hundredths =
+            (100 * shape.blocks).div_ceil(wave).min(100 * (time / SHORTEST_WAVE).clamp(1, 1000) as u64);
+        (format!("\"{} * wave\"", hundredths as f64 / 100.0), hundredths.div_ceil(100) as Ns)
+    };
+    let mut text = format!(
+        "kind = \"occupancy\", duration = \"{}\", blocks = {blocks}, threads = {}",
+        rounded(time / waves),
+        shape.threads
+    );
+    text.extend((registers > BASE_REGISTERS).then(|| format!(", registers = {registers}")));
+    text.extend((shape.shared > 0).then(|| format!(", shared = \"{}\"", write_size(shape.shared.into()))));
+    text
+}

@@ -1,0 +1,135 @@
+//! An experiment that mimics a trace, with a variant for each remedy that applies.
+
+mod kernels;
+mod remedies;
+mod script;
+mod steps;
+
+use kernels::Kernels;
+use remedies::Remedy;
+use script::Script;
+use steps::{Writer, indent, nest};
+
+use crate::{
+    analysis::Trial,
+    device::Limits,
+    error::{Error, Result},
+    experiment::{Experiment, limits, source::Source},
+    runner,
+    trace::{CallKind, Trace},
+    units::{Ns, show_time, write_size, write_time},
+    variables::CONNECTIONS,
+};
+
+const MOST_OPERATIONS: usize = 200_000;
+
+pub struct Draft {
+    pub text: String,
+    pub variants: Vec<String>,
+}
+
+/// `assumed` are the limits of the GPU that experiments are checked for, and `named` keeps the kernels' names.
+pub fn draft(trace: &Trace, trial: &Trial, assumed: &Limits, named: bool) -> Result<Draft> {
+    let refuse = |why: String| {
+        Error::Input(format!(
+            "cannot draft this trace: {why}\nPick a window with --from and --to, or with --range."
+        ))
+    };
+    if trace.ops.len() > MOST_OPERATIONS {
+        return Err(refuse(format!(
+            "its {} operations are over the limit of {MOST_OPERATIONS}",
+            trace.ops.len()
+        )));
+    }
+    let draft = write(trace, trial, trace.limits.as_ref().unwrap_or(assumed), named);
+    if draft.text.len() as u64 > limits::FILE_BYTES {
+        return Err(refuse(format!(
+            "the file would be over the limit of {}",
+            write_size(limits::FILE_BYTES)
+        )));
+    }
+    let experiment = Experiment::parse("draft", Source::new("the draft".to_owned(), draft.text.as_str()));
+    experiment
+        .and_then(|experiment| runner::plan(&experiment, &[], assumed).map(drop))
+        .map_err(|e| refuse(e.to_string()))?;
+    Ok(draft)
+}
+
+fn write(trace: &Trace, trial: &Trial, limits: &Limits, named: bool) -> Draft {
+    let script = Script::new(trace);
+    let remedies = Remedy::of(&trial.findings, &script, trace);
+    let kernels = Kernels::new(trace, limits, named);
+    let writer = Writer::new(trace, limits, &kernels.names, &remedies);
+    let steps = match &script.lanes[..] {
+        [only] => writer.steps(only),
+        lanes => {
+            let lane = |(n, lane): (usize, &Vec<_>)| {
+                nest(&format!("repeat = 1, when = \"lane == {n}\""), &writer.steps(lane))
+            };
+            let verb = if script.by_process { "processes" } else { "threads" };
+            nest(
+                &format!("{verb} = {}, as = \"lane\"", lanes.len()),
+                &lanes.iter().enumerate().map(lane).collect::<String>(),
+            )
+        }
+    };
+    let mut text = format!(
+        "title = \"A profiler trace, mimicked\"\nabout = \"\"\"\n{}\"\"\"\n\nsteps = [\n{}]\n",
+        about(trace, trial, &script),
+        indent(&steps)
+    );
+    let switches: String =
+        remedies.iter().filter(|r| r.is_switch()).map(|r| format!("{r} = false\n")).collect();
+    text.extend((!switches.is_empty()).then(|| format!("\n[params]\n{switches}")));
+    text += &writer.declarations;
+    text.extend((!kernels.definitions.is_empty()).then(|| format!("\n[kernels]\n{}", kernels.definitions)));
+
+    let mut variants = vec![("as_traced".to_owned(), String::new(), Vec::new())];
+    variants
+        .extend(remedies.iter().map(|&remedy| (remedy.to_string(), remedy.about().to_owned(), vec![remedy])));
+    let together: Vec<Remedy> = remedies.iter().copied().filter(|&remedy| remedy != Remedy::Graph).collect();
+    if together.len() > 1 {
+        let names: Vec<String> = together.iter().map(Remedy::to_string).collect();
+        let about = format!("All of {}. Assumes all that they do.", names.join(", "));
+        variants.push(("combined".to_owned(), about, together));
+    }
+    for (name, about, applied) in &variants {
+        text += &format!("\n[[variants]]\nname = \"{name}\"\n");
+        text.extend((!about.is_empty()).then(|| format!("about = \"{about}\"\n")));
+        let switches: Vec<String> =
+            applied.iter().filter(|r| r.is_switch()).map(|r| format!("{r} = true")).collect();
+        text.extend((!switches.is_empty()).then(|| format!("params = {{ {} }}\n", switches.join(", "))));
+        if applied.contains(&Remedy::MoreConnections) {
+            text += &format!("env = {{ {CONNECTIONS} = \"32\" }}\n");
+        }
+        if applied.contains(&Remedy::Graph) {
+            text += &format!("steps = [\n{}]\n", indent(&writer.steps(&script.captured(trace))));
+        }
+    }
+    Draft { text, variants: variants.into_iter().map(|(name, ..)| name).collect() }
+}
+
+fn about(trace: &Trace, trial: &Trial, script: &Script) -> String {
+    let (start, end) = trace.span();
+    let mut about = format!(
+        "In the trace this was {}, with the cause {} and a span of {}. Trust the other variants\n\
+         only as far as as_traced agrees with that. Each kernel holds its traced room for its traced time\n\
+         and moves no data, so a remedy that adds overlap may gain less in the real program.",
+        trial.verdict,
+        trial.cause(),
+        show_time(end - start)
+    );
+    if script.merged {
+        about += "\nThreads that shared a stream, an event or a process are written as one.";
+    }
+    if trace.calls.iter().any(|call| call.kind == CallKind::Wait && call.event.is_none()) {
+        about += "\nThe trace did not name its events, so only the waits that delayed something are here.";
+    }
+    about
+}
+
+/// A time to four digits, as an experiment would write it.
+fn rounded(time: Ns) -> String {
+    let unit = 10i64.pow(time.max(1).ilog10().saturating_sub(3).max(2));
+    write_time(((time + unit / 2) / unit * unit) as f64)
+}
