@@ -1,6 +1,6 @@
 """Records PyTorch profiler traces of small programs that each have one known cause.
 
-Usage: python3 ci/record-traces.py OUT_DIR. It needs a GPU, PyTorch and CuPy.
+Usage: python3 ci/record-traces.py OUT_DIR [NAME...]. It needs a GPU, PyTorch and CuPy.
 """
 
 import gzip
@@ -188,6 +188,8 @@ def main() -> None:
         ("carveout", carveout, False),
     ]
     for name, make, sync_events in programs:
+        if sys.argv[2:] and name not in sys.argv[2:]:
+            continue
         text = json.dumps(record(make(), sync_events))
         (out / f"torch_{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 

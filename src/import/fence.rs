@@ -23,9 +23,11 @@ pub fn settle_kinds(trace: &mut Trace) -> Option<String> {
     let of_kind = |kind| trace.streams.iter().zip(0..).filter(move |(s, _)| s.kind == kind).map(|(_, i)| i);
     let legacy = of_kind(StreamKind::Legacy).next().filter(has_work)?;
     let unknown: Vec<u32> = of_kind(StreamKind::Unknown).take(MOST_STREAMS).filter(has_work).collect();
-    let has_events = trace.calls.iter().any(|call| call.kind == CallKind::Wait);
+    // Events give the same pattern, and a profiler that left out the syncs left them out too.
+    let has = |kind| trace.calls.iter().any(|call| call.kind == kind);
+    let may_have_events = has(CallKind::Wait) || has(CallKind::Record) || !has(CallKind::Sync);
     let issued = trace.ops.iter().filter_map(|op| Some((trace.call(op)?.start, op)));
-    let mut issued: Vec<(Ns, &Op)> = issued.filter(|_| !has_events).collect();
+    let mut issued: Vec<(Ns, &Op)> = issued.filter(|_| !may_have_events).collect();
     issued.sort_by_key(|(time, _)| *time);
     let fenced: Vec<u32> =
         unknown.iter().copied().filter(|&s| take_turns(trace, &issued, legacy, s)).collect();

@@ -62,7 +62,13 @@ pub fn notes(trace: &Trace) -> Vec<String> {
     let is_blind = |event: Option<u32>| event.is_none_or(|event| !recorded.contains(&event));
     let blind = trace.calls.iter().any(|call| call.kind == CallKind::Wait && is_blind(call.event));
     let has_graphs = trace.calls.iter().any(|call| call.kind == CallKind::GraphLaunch);
+    let is_bare = trace.calls.len() > 100
+        && trace.calls.iter().all(|call| call.kind != CallKind::Sync && call.kind != CallKind::Wait);
     let gaps = [
+        (
+            is_bare && !one_stream,
+            "the trace has no syncs and no event waits. If the profiler left them out, their cost shows as launch_bound or unknown",
+        ),
         (one_stream, "all the work is in one stream, so nothing could overlap"),
         (
             blind && !one_stream,

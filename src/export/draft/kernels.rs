@@ -33,9 +33,11 @@ impl Kernels {
             launches.sort_unstable();
             let mut rest = &launches[..];
             while let Some(&(least, first)) = rest.first() {
+                // Cutting at a gap keeps one launch of a loop in one class from round to round.
+                let is_near =
+                    |pair: &&[(Ns, usize)]| pair[1].0 <= (pair[0].0 + pair[0].0 / 8).min(2 * least) + 3 * US;
                 let similar;
-                (similar, rest) =
-                    rest.split_at(rest.partition_point(|(time, _)| *time <= least + least / 4 + 2 * US));
+                (similar, rest) = rest.split_at(1 + rest.windows(2).take_while(is_near).count());
                 let op = &trace.ops[first];
                 let name = if named {
                     format!("{}_{count}", identifier(trace.name(op.name)))

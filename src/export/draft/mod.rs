@@ -112,9 +112,10 @@ fn write(trace: &Trace, trial: &Trial, limits: &Limits, named: bool) -> Draft {
 fn about(trace: &Trace, trial: &Trial, script: &Script) -> String {
     let (start, end) = trace.span();
     let mut about = format!(
-        "In the trace this was {}, with the cause {} and a span of {}. Trust the other variants\n\
-         only as far as as_traced agrees with that. Each kernel holds its traced room for its traced time\n\
-         and moves no data, so a remedy that adds overlap may gain less in the real program.",
+        "In the trace this was {}, with the cause {} and a span of {}.\n\
+         Trust the other variants only as far as as_traced agrees with that. Each kernel holds its traced room\n\
+         for its traced time and moves no data, so a remedy that adds overlap may gain less in the real\n\
+         program. Each copy has its traced size, and takes as long as it does on this machine.",
         trial.verdict,
         trial.cause(),
         show_time(end - start)

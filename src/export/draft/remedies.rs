@@ -35,6 +35,7 @@ impl Remedy {
         });
         let launches =
             has(&|step| matches!(step, Step::Work { op, .. } if trace.ops[*op as usize].is_kernel()));
+        let (start, end) = trace.span();
         let mut remedies = Vec::new();
         for finding in findings {
             let candidates = match finding.cause {
@@ -46,7 +47,8 @@ impl Remedy {
                 Cause::LazyLoading => vec![(Self::Preloaded, has(&|step| matches!(step, Step::Load(_))))],
                 Cause::WorkQueue => vec![(Self::MoreConnections, true)],
                 Cause::LaunchBound | Cause::LaunchQueue => {
-                    vec![(Self::Graph, launches && !script.by_process)]
+                    // Every trace has a little of this, from its first launches.
+                    vec![(Self::Graph, launches && !script.by_process && 20 * finding.lost_ns >= end - start)]
                 }
                 _ => Vec::new(),
             };

@@ -85,10 +85,15 @@ impl Calls {
             }
             Task::HostFunc { .. } => unreachable!("a plan with a host function is refused"),
         };
+        let kind = match task {
+            Task::Copy { direction: Direction::H2d, .. } => "H2D",
+            Task::Copy { direction: Direction::D2h, .. } => "D2H",
+            _ => "ON_DEVICE",
+        };
         if blocking {
-            Line::new(format!("TIMED(#, {function}({arguments}));"), &[stream])
+            Line::new(format!("TIMED(#, {kind}, {function}({arguments}));"), &[stream])
         } else {
-            Line::new(format!("TIMED(#, {function}({arguments}, s[#]));"), &[stream, stream])
+            Line::new(format!("TIMED(#, {kind}, {function}({arguments}, s[#]));"), &[stream, stream])
         }
     }
 

@@ -13,7 +13,7 @@ double covered(Times times) {
 Trial trial(void (*work)(), int from, int first) {
     std::vector<Stamp> read(ops.size());
     CHECK(cudaMemset(stamps, 0, ops.size() * sizeof(Stamp)));
-    CHECK(cudaDeviceSynchronize());
+    warm_up();
     issued = from;
     work();
     CHECK(cudaGetLastError());
@@ -25,15 +25,23 @@ Trial trial(void (*work)(), int from, int first) {
     hold<<<1, 1, 0, s[SERIAL]>>>(stamps + n + 1, 0);
     CHECK(cudaMemcpy(read.data(), stamps, ops.size() * sizeof(Stamp), cudaMemcpyDeviceToHost));
     Ns anchor = read[n].end + (~read[n + 1].not_start - read[n].end) / 2;
-    Times all, streams[SERIAL + 1];
+    std::vector<std::tuple<double, double, Op *>> by_end;
     for (int i = first; i < n; i++) {
         double us[2] = {(long long)(~read[i].not_start - anchor) / 1e3, (long long)(read[i].end - anchor) / 1e3};
-        for (int side = 0; side < 2 && !ops[i].is_kernel; side++) {
+        for (int side = 0; side < 2 && ops[i].kind != KERNEL; side++) {
             float ms;
             CHECK(cudaEventElapsedTime(&ms, ops[i].edge[side], ops[n].edge[0]));
             us[side] = -1e3 * ms;
         }
-        all.push_back({us[0], us[1]}), streams[ops[i].stream].push_back(all.back());
+        by_end.push_back({us[1], us[0], &ops[i]});
+    }
+    // An event says when a copy was ready. Copies in one direction take turns from there.
+    std::sort(by_end.begin(), by_end.end());
+    Times all, streams[SERIAL + 1];
+    double engine_free[] = {-1e300, -1e300, -1e300};
+    for (auto [end, start, op] : by_end) {
+        if (op->kind == H2D || op->kind == D2H) start = std::max(start, std::exchange(engine_free[op->kind], end));
+        all.push_back({start, end}), streams[op->stream].push_back({start, end});
     }
     Trial t = {0, covered(all)};
     double begin = std::min_element(all.begin(), all.end())->first, sum = 0;
@@ -56,7 +64,7 @@ int main() {
     prepare();
     int captured = issued;
     std::vector<Trial> here, alone;
-    for (int round = -5; round < 31; round++) {  // five rounds warm up
+    for (int round = -3; round < 21; round++) {  // three rounds warm up
         Trial control = trial(serial, captured, captured), own = trial(issue, captured, 0);
         if (round >= 0) alone.push_back(control), here.push_back(own);
     }

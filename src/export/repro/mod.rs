@@ -17,6 +17,13 @@ use crate::{
 /// After a line `// @NAME`, up to the next, comes a part that is there only if the case uses NAME.
 const PRELUDE: &str = include_str!("prelude.cu");
 const MEASURE: &str = include_str!("measure.cu");
+const WARM_UP: &str = "\
+// A first launch on cold caches, or from a new thread, costs several times the usual.
+void warm_up() {
+    for (cudaStream_t stream : s) hold<<<1, 1, 0, stream>>>(stamps + SPARE, 0);
+    CHECK(cudaDeviceSynchronize());
+}
+";
 /// A block gets this much shared memory without asking.
 const SHARED_WITHOUT_ASKING: u64 = 48 * KIB;
 
@@ -62,6 +69,7 @@ pub fn program(plan: &Plan, heading: &str) -> String {
     let environment: String = plan.environment.variables.iter().map(setenv).collect();
     let case = [
         declarations(plan, &calls),
+        WARM_UP.to_owned(),
         calls.definitions(),
         workers,
         issue,
@@ -94,12 +102,13 @@ fn function(signature: &str, lines: &[Line]) -> String {
 
 fn declarations(plan: &Plan, calls: &Calls) -> String {
     let counters = calls.launchers.iter().map(|(_, counter, _)| *counter as usize + 1).max().unwrap_or(0);
-    // The work in graphs and in the serial control, two kernels that align the clocks, and the counters.
-    let slots = 2 * plan.work.len() + 2 + counters;
+    // The work in graphs and in the serial control, two kernels that align the clocks, the warm-up, and the counters.
+    let spare = 2 * plan.work.len() + 2;
+    let slots = spare + 1 + counters;
     let names: Vec<&str> = plan.streams.iter().map(|stream| stream.name.as_str()).take(12).collect();
     let more = if plan.streams.len() > names.len() { ", ..." } else { "" };
     let mut text = format!(
-        "const int SLOTS = {slots}, SERIAL = {};\ncudaStream_t s[SERIAL + 1];  // {}{more} and one for serial()\n",
+        "const int SPARE = {spare}, SLOTS = {slots}, SERIAL = {};\ncudaStream_t s[SERIAL + 1];  // {}{more} and one for serial()\n",
         plan.streams.len(),
         crate::report::clean(&names.join(", "))
     );
@@ -150,7 +159,7 @@ fn workers(plan: &Plan, calls: &mut Calls) -> String {
             bodies.iter().enumerate().map(branch).collect()
         }
     };
-    format!("void worker(int i) {{\n    CHECK(cudaSetDevice(0));\n    ready++;\n{body}}}\n")
+    format!("void worker(int i) {{\n    move_to_core(1 + i);\n    warm_up();\n    ready++;\n{body}}}\n")
 }
 
 fn issue(plan: &Plan, calls: &mut Calls) -> String {
@@ -158,7 +167,7 @@ fn issue(plan: &Plan, calls: &mut Calls) -> String {
     let workers = plan.threads.len() - 1;
     if workers > 0 {
         let start = format!(
-            "ready = 0;\nfor (auto &count : gate) count = 0;\nstd::vector<std::thread> threads;\n\
+            "move_to_core(0);\nready = 0;\nfor (auto &count : gate) count = 0;\nstd::vector<std::thread> threads;\n\
              for (int i = 0; i < {workers}; i++) threads.emplace_back(worker, i);\nwhile (ready < {workers}) {{}}"
         );
         lines.insert(0, Line::new(start, &[]));

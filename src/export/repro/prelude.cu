@@ -3,7 +3,10 @@
 #include <chrono>
 #include <cstdio>
 #include <cstdlib>
+#include <sched.h>
 #include <thread>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #define CHECK(call) \
@@ -12,17 +15,20 @@
 // Kernels stamp their own start and end: events around them would change what overlaps.
 using Ns = unsigned long long;
 struct Stamp { Ns not_start, end; } *stamps;
-struct Op { int stream; bool is_kernel; cudaEvent_t edge[2]; };
+enum Kind { KERNEL, H2D, D2H, ON_DEVICE };
+struct Op { int stream; Kind kind; cudaEvent_t edge[2]; };
 std::vector<Op> ops;
 std::atomic<int> issued;
 
-Stamp *stamp(int stream, bool is_kernel = true) {
+Stamp *stamp(int stream, Kind kind = KERNEL) {
     int n = issued++;
-    ops[n].stream = stream, ops[n].is_kernel = is_kernel;
+    ops[n].stream = stream, ops[n].kind = kind;
     return stamps + n;
 }
 
 __device__ Ns now() { Ns t; asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(t)); return t; }
+
+__device__ Ns begin(Stamp *stamp) { Ns t = now(); atomicMax(&stamp->not_start, ~t); return t; }
 
 __device__ Ns wait_until(Ns end) {
     Ns t;
@@ -32,10 +38,7 @@ __device__ Ns wait_until(Ns end) {
 
 // Each block stays on its SM for `ns`.
 __global__ void __launch_bounds__(1024) hold(Stamp *stamp, Ns ns) {
-    if (threadIdx.x == 0) {
-        Ns start = now(), end = wait_until(start + ns);
-        atomicMax(&stamp->not_start, ~start), atomicMax(&stamp->end, end);
-    }
+    if (threadIdx.x == 0) atomicMax(&stamp->end, wait_until(begin(stamp) + ns));
     __syncthreads();
 }
 // @chained
@@ -45,10 +48,7 @@ template <bool waits, bool triggers>
 __global__ void __launch_bounds__(1024) chained(Stamp *stamp, Ns ns) {
     if (waits) asm volatile("griddepcontrol.wait;" ::: "memory");
     if (triggers) asm volatile("griddepcontrol.launch_dependents;");
-    if (threadIdx.x == 0) {
-        Ns start = now(), end = wait_until(start + ns);
-        atomicMax(&stamp->not_start, ~start), atomicMax(&stamp->end, end);
-    }
+    if (threadIdx.x == 0) atomicMax(&stamp->end, wait_until(begin(stamp) + ns));
     __syncthreads();
 }
 // @launch_dependent
@@ -64,9 +64,9 @@ void launch_dependent(void (*kernel)(Stamp *, Ns), cudaLaunchConfig_t config, St
 // Blocks take items of `ns` each from one counter, until none is left.
 __global__ void __launch_bounds__(1024) take_items(Stamp *stamp, Ns ns, Ns *counter, Ns items) {
     if (threadIdx.x == 0) {
-        Ns start = now(), t = start;
+        Ns t = begin(stamp);
         while (atomicAdd(counter, 1) < items) t = wait_until(t + ns);
-        atomicMax(&stamp->not_start, ~start), atomicMax(&stamp->end, now());
+        atomicMax(&stamp->end, now());
     }
     __syncthreads();
 }
@@ -74,8 +74,8 @@ __global__ void __launch_bounds__(1024) take_items(Stamp *stamp, Ns ns, Ns *coun
 
 // A copy or a memset is timed by events.
 unsigned record_flags = cudaEventRecordDefault;
-#define TIMED(stream, call) { \
-    Op &op = ops[stamp(stream, false) - stamps]; \
+#define TIMED(stream, kind, call) { \
+    Op &op = ops[stamp(stream, kind) - stamps]; \
     CHECK(cudaEventRecordWithFlags(op.edge[0], s[stream], record_flags)); \
     CHECK(call); \
     CHECK(cudaEventRecordWithFlags(op.edge[1], s[stream], record_flags)); }
@@ -84,4 +84,14 @@ unsigned record_flags = cudaEventRecordDefault;
 void host_work(long ns) {
     auto end = std::chrono::steady_clock::now() + std::chrono::nanoseconds(ns);
     while (std::chrono::steady_clock::now() < end) {}
+}
+// @move_to_core
+
+// New threads can start on one core, and the system is slow to spread them.
+void move_to_core(int n) {
+    cpu_set_t allowed, one = {};
+    sched_getaffinity(0, sizeof allowed, &allowed);
+    n %= CPU_COUNT(&allowed);
+    for (int core = 0; core < CPU_SETSIZE; core++) if (CPU_ISSET(core, &allowed) && n-- == 0) CPU_SET(core, &one);
+    sched_setaffinity(0, sizeof one, &one), sched_setaffinity(0, sizeof allowed, &allowed);
 }
