@@ -29,3 +29,7 @@ mod variables;
 mod words;
 
 pub use cli::main;
+
+/// Entry points for this crate's own benchmarks and fuzz targets. They can change in any release.
+#[doc(hidden)]
+pub mod unstable;

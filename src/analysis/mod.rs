@@ -5,6 +5,8 @@ pub mod causes;
 mod metrics;
 pub mod stats;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use metrics::{Activity, Metric, Metrics};
 pub use summary::{Summary, Trial, Verdict};

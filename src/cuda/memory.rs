@@ -55,17 +55,13 @@ impl Buffer {
 impl Context {
     pub fn buffer(&self, place: Place, bytes: u64) -> Result<Buffer> {
         let bytes = bytes as usize;
+        // SAFETY: the only pointer is to a local of the right type.
+        let on_device = |out| unsafe { self.api.alloc(out, bytes) };
+        // SAFETY: the same. With no flags this is cudaMallocHost: cached, not write-combined.
+        let pinned = |out| unsafe { self.api.alloc_host(out, bytes, 0) };
         let memory = match place {
-            // SAFETY: the only pointer is to a local of the right type.
-            Place::Device => {
-                self.own(|address| address, Api::free, |out| unsafe { self.api.alloc(out, bytes) })?
-            }
-            // SAFETY: the same. With no flags this is cudaMallocHost: cached, not write-combined.
-            Place::Pinned => self.own(
-                |address| address,
-                Api::free_host,
-                |out| unsafe { self.api.alloc_host(out, bytes, 0) },
-            )?,
+            Place::Device => self.own(|address| address, Api::free, on_device)?,
+            Place::Pinned => self.own(|address| address, Api::free_host, pinned)?,
             Place::Pageable => {
                 let mut memory = Vec::new();
                 let refused = |_| super::CudaError::Status {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::simulation::{Event, Simulation};
 use crate::{
     plan::{Action, Memory, Plan, Task},
-    trace::{Cause, Direction},
+    trace::{Cause, Direction, StreamKind},
     units::Ns,
     variables::{LAUNCH_BLOCKING, MODULE_LOADING},
 };
@@ -18,6 +18,8 @@ struct Thread {
     blocked: Option<(Cause, Ns)>,
     /// What it was blocked by since it last submitted work, and for how long.
     was_blocked: Option<(Cause, Ns)>,
+    /// It was blocked in a copy in the legacy stream, which blocking streams had to wait for anyway.
+    was_fencing: bool,
 }
 
 pub struct Host {
@@ -245,14 +247,30 @@ impl Simulation<'_> {
     /// Until something else holds them, these were held by whatever held their thread.
     fn blame_host(&mut self, thread: u32, actions: &[Action]) {
         let reason = self.host.threads[thread as usize].was_blocked.take();
+        let was_fencing = std::mem::take(&mut self.host.threads[thread as usize].was_fencing);
         for action in actions {
             if let Action::Submit { work } = *action {
-                self.reasons[work as usize] = reason.unwrap_or((Cause::LaunchBound, 0));
+                let (cause, time) = reason.unwrap_or((Cause::LaunchBound, 0));
+                let is_fenced =
+                    self.plan.streams[self.plan.work[work as usize].stream as usize].kind.is_fenced();
+                self.reasons[work as usize] =
+                    (if was_fencing && is_fenced { Cause::LegacyStream } else { cause }, time);
             }
         }
     }
 
     pub fn end_call(&mut self, thread: u32) {
+        if let Some((_, Action::Submit { work })) =
+            self.current(thread).filter(|_| self.host.threads[thread as usize].blocked.is_some())
+        {
+            let state = &mut self.host.threads[thread as usize];
+            state.was_fencing =
+                self.plan.streams[self.plan.work[work as usize].stream as usize].kind == StreamKind::Legacy;
+            // A copy that the legacy fence held has held its thread for that reason.
+            if self.order.is_done(work) && self.order.held_by(work) == Cause::LegacyStream {
+                state.blocked = state.blocked.map(|(_, since)| (Cause::LegacyStream, since));
+            }
+        }
         self.unblock(thread);
         if let Some(call) = self.host.threads[thread as usize].calls.pop_front() {
             self.trace.calls[call as usize].end = self.now;

@@ -114,6 +114,10 @@ impl Order {
         self.nodes[node as usize].state == State::Done
     }
 
+    pub fn held_by(&self, node: u32) -> Cause {
+        self.nodes[node as usize].held.0
+    }
+
     pub fn recorded(&self, event: u32) -> Option<u32> {
         self.events[event as usize]
     }

@@ -142,6 +142,7 @@ impl Simulation<'_> {
             }
             Task::HostFunc { .. } => {
                 let process = self.plan.process(&self.plan.work[work as usize]);
+                self.reasons[work as usize] = (Cause::HostFunction, self.profile.host_ns.host_func_wake);
                 self.host_funcs[process as usize].push_back(work);
                 if self.host_funcs[process as usize].len() == 1 {
                     self.start_host_func(process);

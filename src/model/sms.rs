@@ -279,23 +279,26 @@ impl<'a> Context<'a> {
         if empty.len() as u64 == blocks {
             return (empty, Cause::None);
         }
-        let (room, mut shortage, mut last) = (self.profile.limits.room(), Cause::SmFull, None::<(Sm, u64)>);
-        let mut fit = |sm: &Sm| {
-            let mut free: Room = std::array::from_fn(|r| room[r] - sm.used[r]);
-            if sm.carveout < kind.carveout_needed {
-                shortage = if fits(free, kind.need).0 > 0 { Cause::Carveout } else { shortage };
-                return 0;
+        // How many blocks an SM can take, and whether only its carve-out stops it from taking any.
+        let fit = |sm: &Sm| {
+            let mut free: Room = std::array::from_fn(|r| self.profile.limits.room()[r] - sm.used[r]);
+            if is_empty(sm) {
+                return (kind.occupancy, false);
+            } else if sm.carveout < kind.carveout_needed {
+                return (0, fits(free, kind.need).0 > 0);
             }
             free[Resource::Shared as usize] = sm.carveout - sm.used[Resource::Shared as usize];
-            fits(free, kind.need).0
+            (fits(free, kind.need).0, false)
         };
-        let mut rooms = Vec::with_capacity(domain.count as usize);
+        let (mut rooms, mut refusals, mut last) = (Vec::with_capacity(domain.count as usize), 0, None);
         for (_, sm) in sms() {
             // Neighbouring SMs are mostly alike.
-            let known = last.filter(|(other, _)| other == sm).map(|(_, fit)| fit);
-            rooms.push(if is_empty(sm) { kind.occupancy } else { known.unwrap_or_else(|| fit(sm)) });
-            last = rooms.last().map(|&fit| (*sm, fit));
+            let (_, (room, refuses)) =
+                *last.insert(last.filter(|(other, _)| *other == sm).unwrap_or_else(|| (sm, fit(sm))));
+            rooms.push(room);
+            refusals += u32::from(refuses);
         }
+        let shortage = if 2 * refusals >= domain.count { Cause::Carveout } else { Cause::SmFull };
         // Fill all down to one level of room; the SMs with any at that level share the rest.
         let above = |level: u64| rooms.iter().map(|room| room.saturating_sub(level)).sum::<u64>();
         let level = (0..kind.occupancy).find(|&level| above(level) <= blocks).unwrap_or(kind.occupancy);

@@ -80,6 +80,9 @@ pub fn sentence(finding: &Finding) -> String {
         (Cause::Carveout, _) => format!("{by} had set every SM to a smaller shared-memory carve-out"),
         (Cause::GridLimit, _) => "the GPU already held the most kernels that it can".to_owned(),
         (Cause::CopyEngine, _) => format!("the copy engine was busy with {by}"),
+        (Cause::HostFunction, _) if finding.culprit.is_none() => {
+            "the driver had to wake its thread for host functions".to_owned()
+        }
         (Cause::HostFunction, _) => format!("host functions run one at a time, and {by} was running"),
         (Cause::LazyLoading, _) => format!("a kernel was loaded on first use, in {by}"),
         (Cause::TimeSlicing, _) => "another process had the GPU".to_owned(),

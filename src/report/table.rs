@@ -2,6 +2,7 @@
 
 use super::{
     explain::{self, with_interval},
+    lanes::{Picture, pictures},
     text::{Grid, escape_markdown, wrap},
     timeline,
 };
@@ -44,7 +45,7 @@ fn cell(case: &CaseResult, metric: Metric) -> String {
 }
 
 pub fn heading(metric: Metric) -> String {
-    metric.word().replace("_us", " µs")
+    metric.word().strip_suffix("_us").map_or(metric.to_string(), |name| format!("{name} µs"))
 }
 
 /// The cases of each variant together, so that a sweep reads downwards.
@@ -179,20 +180,14 @@ pub fn plain(record: &Record) -> String {
     for grid in grids(record, &about.columns).iter().filter(|grid| !grid.rows.is_empty()) {
         out += &format!("\n{}", grid.plain());
     }
-    let pictured = pictured(record);
-    let length =
-        |case: &CaseResult| case.trace().map(|trace| trace.extent()).map_or(0, |(start, end)| end - start);
-    let longest = pictured.iter().map(|(_, case)| length(case)).max().unwrap_or(0);
-    for (index, case) in pictured {
-        // One scale makes the gain visible, unless it would leave nothing to see.
-        let scale = if length(case) * 8 < longest { length(case) } else { longest };
+    for Picture { index, case, trace, length } in pictures(record) {
         let predicted = if record.origin == Origin::Predicted { "predicted, " } else { "" };
         out += &format!(
             "\n{}",
-            wrap("", &format!("{} ({predicted}the width is {})", label(record, case), show_time(scale)))
+            wrap("", &format!("{} ({predicted}the width is {})", label(record, case), show_time(length)))
         );
         out.extend((!case.about.is_empty()).then(|| wrap("  ", &case.about)));
-        out.extend(case.trace().map(|trace| timeline::draw(trace, scale)));
+        out += &timeline::draw(trace, length);
         let most = if record.origin == Origin::Imported { usize::MAX } else { 3 };
         out.extend(
             explain::paragraphs(record, index)

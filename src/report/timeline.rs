@@ -50,9 +50,9 @@ fn row(lane: &Lane, origin: Ns, length: Ns) -> String {
     let position = |time: Ns| (time - origin) as f64 / length as f64 * COLUMNS as f64;
     for bar in &lane.bars {
         let (from, to) = (position(bar.start), position(bar.end));
-        for column in (from as usize).min(COLUMNS - 1)..=(to as usize).min(COLUMNS - 1) {
-            cover[column][bar.mark as usize] +=
-                (to.min(column as f64 + 1.0) - from.max(column as f64)).max(1e-9);
+        let (first, last) = ((from as usize).min(COLUMNS - 1), (to as usize).min(COLUMNS - 1));
+        for (shares, column) in cover[first..=last].iter_mut().zip(first..) {
+            shares[bar.mark as usize] += (to.min(column as f64 + 1.0) - from.max(column as f64)).max(1e-9);
         }
     }
     let glyph = |shares: &[f64; MARKS.len()]| {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Blame, Culprit, Loss, Stage, ordering::Constraint};
 use crate::{
-    trace::{Call, CallKind, Cause, Direction, Op, OpKind, Trace, intervals::Interval},
+    trace::{Call, CallKind, Cause, Direction, Op, OpKind, Timing, Trace, intervals::Interval},
     units::{Ns, US},
 };
 
@@ -86,7 +86,8 @@ impl<'a> Host<'a> {
                 }
                 (CallKind::Copy | CallKind::BlockingCopy, Some((op, Some((fence, Cause::LegacyStream)))))
                     if (op.is_pageable() || call.kind == CallKind::BlockingCopy)
-                        && during(trace.ops[fence as usize].end) =>
+                        && during(trace.ops[fence as usize].end)
+                        && op.start <= call.end =>
                 {
                     observed(Cause::LegacyStream)
                 }
@@ -129,10 +130,10 @@ impl<'a> Host<'a> {
         let op = &self.trace.ops[op as usize];
         let Some((index, call)) = op.call.zip(self.trace.call(op)) else { return Ns::MIN };
         let is_upload = matches!(op.kind, OpKind::Copy { direction: Direction::H2d, .. });
-        // Such a call submits at once and then waits. An upload is staged first.
+        // Such a call submits at once and then waits. A profiler's upload starts after its staging.
         let waits_for_it = self.holds[index as usize].is_some_and(|hold| match hold.cause {
             Cause::HostSync | Cause::LegacyStream => matches!(hold.by, Culprit::Call(by) if by == index),
-            Cause::PageableCopy => op.is_copy() && !is_upload,
+            Cause::PageableCopy => op.is_copy() && (!is_upload || op.timing != Timing::Profiler),
             _ => false,
         });
         if waits_for_it { call.start } else { call.end }.min(op.start)

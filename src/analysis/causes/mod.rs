@@ -6,8 +6,10 @@
 //! than it does alone is a fourth loss.
 
 mod host;
+mod moment;
 mod ordering;
 mod resources;
+mod room;
 
 use std::collections::BTreeMap;
 

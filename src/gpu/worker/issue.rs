@@ -29,11 +29,13 @@ use crate::{
 #[derive(Default)]
 pub struct Loaded {
     /// For each kernel that is cold: a module that nothing has been looked up in yet.
-    cold: Vec<Option<(Owned<Module>, CString, OnceLock<Function>)>>,
+    cold: Vec<Option<Cold>>,
     /// For each planned buffer, its address while it is allocated.
     addresses: Vec<AtomicUsize>,
 }
 
+/// A module, its entry's name, and the entry once it has been looked up.
+type Cold = (Owned<Module>, CString, OnceLock<Function>);
 type Calls = Vec<(u32, Ns, Ns)>;
 
 impl Prepared {

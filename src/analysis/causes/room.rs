@@ -1,0 +1,108 @@
+//! Whether a kernel lacked room on the SMs. A trace does not say where blocks were, so this
+//! assumes that they are spread evenly.
+
+use super::{Blame, Culprit, moment::Moment};
+use crate::{
+    device::{Limits, RESIDENT_GRIDS, Resource, Room, Shape, fits},
+    trace::Cause,
+    units::US,
+};
+
+impl<'a> Moment<'a> {
+    /// The running kernels that share SMs with `op`.
+    pub fn neighbours(&self, op: u32) -> Vec<(u32, &'a Shape)> {
+        let green = |op| self.trace.stream(self.op(op)).sms.is_some();
+        let sharing = self.others(op).filter(|&other| !(green(op) && green(other)));
+        sharing.filter_map(|other| Some((other, self.trace.shape(self.op(other))?))).collect()
+    }
+
+    /// A running kernel that still has blocks to place holds back all that come after it.
+    pub fn no_room_for_any(&self, op: u32) -> Option<Blame> {
+        let limits = self.trace.limits.as_ref()?;
+        let (by, shape) =
+            self.neighbours(op).into_iter().find(|(_, shape)| shape.blocks > limits.wave(shape))?;
+        Some(sm_full(by, limits.occupancy(shape).1))
+    }
+
+    pub fn no_room(&self, op: u32) -> Option<Blame> {
+        let (limits, own) = (self.trace.limits.as_ref()?, self.trace.shape(self.op(op))?);
+        let neighbours = self.neighbours(op);
+        let &(largest, _) = neighbours.iter().max_by_key(|(_, shape)| shape.blocks)?;
+        // Just after kernels end, a few of the waiting ones have yet to take their places.
+        if neighbours.len() >= RESIDENT_GRIDS - 8 {
+            return Some(Blame::inferred(Cause::GridLimit, Culprit::Nothing));
+        }
+        let shapes = || neighbours.iter().map(|(_, shape)| *shape);
+        let lack = |shape: &Shape, by: u32| {
+            let (fit, resource) = fits(emptiest_sm(limits, shapes()), limits.need(shape));
+            let too_small =
+                shapes().filter(|other| limits.carveout_set(other) < limits.carveout_needed(shape));
+            let everywhere =
+                too_small.map(|other| other.blocks).fold(0, u64::saturating_add) >= u64::from(limits.sms);
+            if fit == 0 {
+                Some(sm_full(by, resource))
+            } else {
+                everywhere.then_some(Blame::inferred(Cause::Carveout, Culprit::Op(largest)))
+            }
+        };
+        // Blocks are placed in order, so what holds a kernel ahead of this one holds this one too.
+        let unplaced =
+            || self.no_room_for_any(op).or_else(|| Some(sm_full(largest, overflow(limits, shapes())?)));
+        let is_in_line = |&other: &u32| {
+            self.ready[other as usize] < self.now && self.op(other).start <= self.op(op).start + US
+        };
+        let first_in_line = self
+            .ahead(op)
+            .filter(is_in_line)
+            .filter_map(|other| Some((other, self.trace.shape(self.op(other))?)))
+            .last();
+        if let Some(by) = self.kept_out(limits, &neighbours) {
+            return Some(Blame::inferred(Cause::Carveout, Culprit::Op(by)));
+        }
+        let own = lack(own, largest);
+        own.filter(|blame| blame.cause == Cause::SmFull && first_in_line.is_none())
+            .or_else(unplaced)
+            .or_else(|| first_in_line.and_then(|(other, shape)| lack(shape, other)))
+            .or(own)
+    }
+
+    /// If the newest running kernel is confined to a few SMs by the others' carve-outs, and so still
+    /// has blocks to place: the largest of those others.
+    pub fn kept_out(&self, limits: &Limits, running: &[(u32, &Shape)]) -> Option<u32> {
+        let &(_, newest) = running.iter().max_by_key(|(op, _)| self.op(*op).start)?;
+        let smaller = || {
+            running.iter().filter(|(_, shape)| limits.carveout_set(shape) < limits.carveout_needed(newest))
+        };
+        let (sms, closed) =
+            (u64::from(limits.sms), smaller().map(|(_, shape)| shape.blocks).fold(0, u64::saturating_add));
+        let is_confined =
+            (sms / 2..sms).contains(&closed) && newest.blocks > (sms - closed) * limits.occupancy(newest).0;
+        smaller().max_by_key(|(_, shape)| shape.blocks).map(|(op, _)| *op).filter(|_| is_confined)
+    }
+}
+
+pub fn sm_full(by: u32, resource: Resource) -> Blame {
+    Blame { resource: Some(resource), ..Blame::inferred(Cause::SmFull, Culprit::Op(by)) }
+}
+
+/// The resident blocks of `shapes`, and what they take together.
+pub fn demand<'a>(limits: &Limits, shapes: impl Iterator<Item = &'a Shape>) -> (u64, Room) {
+    shapes.fold((0, [0; 4]), |(count, total), shape| {
+        let (blocks, need) = (shape.blocks.min(limits.wave(shape)), limits.need(shape));
+        (count + blocks, std::array::from_fn(|r| total[r] + blocks * need[r]))
+    })
+}
+
+/// The room on the SM that has the fewest blocks, when blocks are spread evenly.
+pub fn emptiest_sm<'a>(limits: &Limits, shapes: impl Iterator<Item = &'a Shape>) -> Room {
+    let ((count, total), room) = (demand(limits, shapes), limits.room());
+    let fewest = count / u64::from(limits.sms.max(1));
+    std::array::from_fn(|r| room[r].saturating_sub(total[r] * fewest / count.max(1)))
+}
+
+/// The resource of which `shapes` together need more than the device has.
+pub fn overflow<'a>(limits: &Limits, shapes: impl Iterator<Item = &'a Shape>) -> Option<Resource> {
+    let (fit, resource) =
+        fits(limits.room().map(|room| room * u64::from(limits.sms)), demand(limits, shapes).1);
+    (fit == 0).then_some(resource)
+}

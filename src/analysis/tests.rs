@@ -1,0 +1,87 @@
+//! Today's analysis, on the real traces of `results/`.
+
+use std::path::Path;
+
+use super::{Metric, Trial};
+use crate::{
+    experiment::{Expectation, Experiment, source::Source},
+    record::{Record, store},
+    trace::Trace,
+};
+
+fn records() -> impl Iterator<Item = Record> {
+    store::load(&Path::new(env!("CARGO_MANIFEST_DIR")).join("results"))
+        .unwrap()
+        .into_iter()
+        .flat_map(|set| set.records)
+}
+
+#[test]
+fn every_planted_cause_is_found() {
+    let mut checked = 0;
+    for record in records() {
+        let experiment = Experiment::parse("saved", Source::new("saved", &*record.experiment.text)).unwrap();
+        let cases = experiment.cases(&[], record.provenance.sms.unwrap()).unwrap().concat();
+        for (case, saved) in cases.iter().zip(&record.cases) {
+            for expectation in case.expectations().unwrap() {
+                let Expectation::Cause(planted) = expectation else { continue };
+                let found = Trial::new(&mut saved.trace().unwrap().clone(), None).cause();
+                assert_eq!(
+                    found,
+                    planted,
+                    "{} {} on {}",
+                    record.experiment.name,
+                    saved.label(),
+                    record.provenance.device
+                );
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked > 200, "{checked}");
+}
+
+/// What runs at one moment.
+fn running(trace: &Trace, time: i64) -> impl Iterator<Item = &crate::trace::Op> {
+    let is_off = move |process| {
+        trace.absences.iter().any(|off| off.process == process && (off.start..off.end).contains(&time))
+    };
+    trace.ops.iter().filter(move |op| {
+        (op.start..op.end).contains(&time) && !(op.is_kernel() && is_off(trace.stream(op).process))
+    })
+}
+
+#[test]
+fn metrics_match_their_definitions_by_brute_force() {
+    for record in records() {
+        for mut trace in record
+            .cases
+            .iter()
+            .filter_map(|case| case.trace().cloned())
+            .filter(|trace| trace.ops.len() <= 150)
+        {
+            let ends = trace
+                .ops
+                .iter()
+                .map(|op| [op.start, op.end])
+                .chain(trace.absences.iter().map(|off| [off.start, off.end]));
+            let mut times: Vec<i64> = ends.flatten().collect();
+            times.sort_unstable();
+            let (mut streams, mut busy, mut peak) = (vec![0.0; trace.streams.len()], 0.0, 0);
+            for pair in times.windows(2) {
+                let active: std::collections::BTreeSet<u32> =
+                    running(&trace, pair[0]).map(|op| op.stream).collect();
+                active.iter().for_each(|&stream| streams[stream as usize] += (pair[1] - pair[0]) as f64);
+                busy += if active.is_empty() { 0.0 } else { (pair[1] - pair[0]) as f64 };
+                peak = peak.max(running(&trace, pair[0]).filter(|op| op.is_kernel()).count());
+            }
+            let (sum, most) = (streams.iter().sum::<f64>(), streams.iter().copied().fold(0.0, f64::max));
+            let overlap = if sum > most { (sum - busy) / (sum - most) } else { 0.0 };
+            let metrics = Trial::new(&mut trace, None).metrics;
+            assert_eq!(
+                [Metric::Busy, Metric::Overlap, Metric::Peak].map(|metric| metrics[&metric]),
+                [busy / 1e3, overlap, peak as f64]
+            );
+        }
+    }
+}

@@ -1,0 +1,8 @@
+//! The binary with no GPU: predictions, input, saved results, and the committed results.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod input;
+mod model;
+mod running;
+mod saved;

@@ -1,0 +1,203 @@
+use std::process::Stdio;
+
+use crate::common::{Ran, Sandbox, column, number, repository};
+
+#[test]
+fn with_no_gpu_the_first_command_predicts_and_explains() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox
+        .run("run pageable_memcpy --out out")
+        .exits(0)
+        .says("no GPU")
+        .says("pageable_copy")
+        .says("████");
+    let text = ran.out.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(
+        text.contains("busy on s1 (line 11) was submitted 2.0")
+            && text.contains("pinned is predicted to be 2.00× as fast"),
+        "{text}"
+    );
+    assert!(
+        ran.out.lines().filter(|line| line.contains("concurrent  ")).all(|line| line.contains("predicted"))
+    );
+    assert_eq!(sandbox.run("show out").exits(0).out, ran.out);
+    for format in ["csv", "json", "markdown"] {
+        assert!(
+            sandbox.run(&format!("show out --format {format}")).exits(0).out.matches("predicted").count()
+                >= 4
+        );
+    }
+    let rows = sandbox.run("show out --format csv").rows();
+    assert!(
+        ["overlap_lo", "overlap_hi", "speedup_lo", "speedup_hi", "trials"]
+            .iter()
+            .all(|name| column(&rows, name) == [""; 4])
+    );
+}
+
+#[test]
+fn with_no_gpu_nothing_passes_for_measured() {
+    let sandbox = Sandbox::new();
+    for arguments in
+        ["run pageable_memcpy --check", "run pageable_memcpy --backend gpu", "calibrate", "doctor"]
+    {
+        sandbox.run(arguments).exits(3).says("no GPU");
+    }
+}
+
+#[test]
+fn the_model_meets_every_expectation_of_the_catalogue() {
+    for gpu in ["h100", "h200"] {
+        let rows = Sandbox::new()
+            .run(&format!("run --all --backend model --gpu {gpu} --check --format csv"))
+            .exits(0)
+            .rows();
+        assert!(rows.len() > 150);
+    }
+}
+
+#[test]
+fn tables_fit_100_columns_and_have_no_colour() {
+    let sandbox = Sandbox::new();
+    let results = repository().join("results");
+    for arguments in [
+        "run --all".to_owned(),
+        format!("show {}", results.display()),
+        "list".to_owned(),
+        "run --help".to_owned(),
+    ] {
+        let output =
+            sandbox.command(&arguments).env("NO_COLOR", "1").env("CLICOLOR_FORCE", "1").output().unwrap();
+        let ran = Ran::from(output).exits(0);
+        assert_eq!(ran.out.lines().find(|line| line.chars().count() > 100 || line.contains('\x1b')), None);
+    }
+}
+
+#[test]
+fn the_csv_keeps_its_columns() {
+    let ran = Sandbox::new().run("run default_stream --format csv").exits(0);
+    let released = "experiment variant params origin device status verdict cause trials agreeing kernels copies span_us span_us_lo \
+                    span_us_hi busy_us overlap overlap_lo overlap_hi speedup speedup_lo speedup_hi slowdown peak gap_us kernel_us \
+                    launch_us host_held_us longest_wait_us gb_per_s sms_used least_share jobs_per_s job_median_us job_p99_us \
+                    busy_share instrument_cost reason warnings";
+    assert!(ran.out.starts_with(&released.split_whitespace().collect::<Vec<_>>().join(",")));
+}
+
+#[test]
+fn set_overrides_params_and_sweeps() {
+    let sandbox = Sandbox::new();
+    let rows = sandbox
+        .run("run pageable_memcpy --set duration=5ms --set memory=pinned --format csv")
+        .exits(0)
+        .rows();
+    assert!((5000.0..5050.0).contains(&number(&rows[0], "span_us")));
+    let rows = sandbox.run("run oversubscribed_grid --set waves=0.5,3 --format csv").exits(0).rows();
+    assert_eq!(column(&rows, "params"), ["waves=0.5", "waves=0.5", "waves=3", "waves=3"]);
+    sandbox.run("run pageable_memcpy --set duratoin=5ms").exits(2).says("did you mean `duration`");
+    sandbox.run("run pageable_memcpy --set duration=5").exits(2).says("no unit");
+}
+
+#[test]
+fn jobs_are_counted_and_timed() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "e.toml",
+        "title = 't'\nkernels.k = { kind = 'busy_sleep', duration = '30ms' }\n\
+         steps = [{ repeat = 5, steps = [{ job = 2, steps = [{ host_work = '10ms' }, { launch = 'k' }, { sync = 'device' }] }] }]",
+    );
+    let row = &sandbox.run("run e.toml --format csv").exits(0).rows()[0];
+    for (name, wanted) in
+        [("jobs_per_s", 50.0), ("job_median_us", 40e3), ("job_p99_us", 40e3), ("busy_share", 0.75)]
+    {
+        assert!((number(row, name) / wanted - 1.0).abs() < 0.01, "{name}: {row:?}");
+    }
+}
+
+#[test]
+fn list_finds_experiments_by_symptom_and_api() {
+    let sandbox = Sandbox::new();
+    for (word, name) in [
+        ("cudaFree", "implicit_sync"),
+        ("pin_memory", "pageable_"),
+        (".item()", "launch_blocking"),
+        ("MPS", "mps "),
+    ] {
+        assert!(sandbox.run(&format!("list {word}")).exits(0).out.starts_with(name), "{word}");
+    }
+    sandbox.write("mine.toml", sandbox.run("list mps --text").exits(0).out);
+    sandbox.run("validate mine.toml").exits(0).says("4 cases");
+    sandbox.run("run pagable_memcpy").exits(2).says("did you mean `pageable_memcpy`");
+}
+
+#[test]
+fn the_model_skips_what_it_does_not_know() {
+    let sandbox = Sandbox::new();
+    sandbox.write("e.toml", "title = 't'\nsteps = [{ memset = 1 }]\nenv.CUDA_AUTO_BOOST = 0");
+    sandbox.run("run e.toml").exits(3).says("the model does not know what CUDA_AUTO_BOOST does");
+}
+
+#[test]
+fn a_profile_file_drives_the_model() {
+    let sandbox = Sandbox::new();
+    let profile = std::fs::read_to_string(repository().join("profiles/h100.toml")).unwrap();
+    sandbox.write("small.toml", profile.replace("sms = 132", "sms = 66"));
+    sandbox.write("none.toml", profile.replace("sms = 132", "sms = 0"));
+    sandbox.write("e.toml", "title = 't'\nsteps = [{ launch = 'k' }]\nkernels.k = { kind = 'occupancy', duration = '1ms', threads = 1024, blocks = 264 }");
+    assert_eq!(
+        (number(&sandbox.run("run e.toml --gpu small.toml --format csv").rows()[0], "span_us") / 1e3).round(),
+        2.0
+    );
+    sandbox.run("run e.toml --gpu none.toml").exits(2).says("limits.sms");
+    sandbox.run("run e.toml --gpu h300").exits(2).says("h100, h200");
+}
+
+#[test]
+fn a_closed_pipe_is_no_error_and_a_full_one_is() {
+    let sandbox = Sandbox::new();
+    let mut child =
+        sandbox.command("run --all").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    drop(child.stdout.take());
+    Ran::from(child.wait_with_output().unwrap()).exits(0);
+    let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+    Ran::from(sandbox.command("list").stdout(full).output().unwrap()).exits(3).says("cannot write");
+}
+
+#[test]
+fn completions_schema_and_examples() {
+    let sandbox = Sandbox::new();
+    for shell in ["bash", "zsh", "fish"] {
+        sandbox.run(&format!("completions {shell}")).exits(0).says("allow-skipped");
+    }
+    let committed = std::fs::read_to_string(repository().join("docs/experiment.schema.json")).unwrap();
+    assert_eq!(sandbox.run("schema").exits(0).out, committed, "write it again with `concbench schema`");
+    for verb in "run list validate show compare report cite analyze repro doctor calibrate kernel".split(' ')
+    {
+        sandbox.run(&format!("{verb} --help")).exits(0).says(&format!("  concbench {verb}"));
+    }
+}
+
+#[test]
+fn the_docs_name_every_key_and_metric() {
+    let read = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
+    let docs = read("format.md") + &read("method.md");
+    let mut pending =
+        vec![serde_json::from_str::<serde_json::Value>(&read("experiment.schema.json")).unwrap()];
+    while let Some(value) = pending.pop() {
+        for key in value["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
+            assert!(
+                [format!("`{key}`"), format!("`[{key}"), format!("{key} = ")]
+                    .iter()
+                    .any(|form| docs.contains(form)),
+                "{key}"
+            );
+        }
+        pending.extend(
+            value
+                .as_object()
+                .into_iter()
+                .flat_map(|map| map.values())
+                .chain(value.as_array().into_iter().flatten())
+                .cloned(),
+        );
+    }
+}

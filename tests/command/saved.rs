@@ -1,0 +1,104 @@
+use std::{fs, process::Stdio};
+
+use crate::common::{Sandbox, column, repository};
+
+/// Each folder of `tests/formats` has files as a release saved them, and the rows that it printed.
+#[test]
+fn every_released_format_opens_whole() {
+    let sandbox = Sandbox::new();
+    let folders: Vec<_> = fs::read_dir(repository().join("tests/formats"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
+    assert!(!folders.is_empty());
+    for folder in folders {
+        let now = sandbox.run(&format!("show {} --format csv", folder.display())).exits(0).rows();
+        let then: Vec<crate::common::Row> = csv::Reader::from_path(folder.join("rows.csv"))
+            .unwrap()
+            .deserialize()
+            .map(Result::unwrap)
+            .collect();
+        assert_eq!(now.len(), then.len());
+        assert!(
+            now.iter().zip(&then).all(|(now, then)| then.iter().all(|(name, value)| now[name] == *value))
+        );
+        assert!(!sandbox.run(&format!("show {}", folder.display())).says("████").out.contains("corrupt"));
+        sandbox
+            .run(&format!(
+                "run {} --backend model --gpu {}",
+                folder.display(),
+                folder.join("profile").display()
+            ))
+            .exits(0);
+    }
+}
+
+#[test]
+fn out_never_overwrites_unasked() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run pageable_memcpy --out out").exits(0);
+    let first = fs::read(sandbox.path("out/pageable_memcpy.json")).unwrap();
+    sandbox.run("run mps pageable_memcpy --gpu h200 --out out").exits(0).says("out/run-2");
+    assert_eq!(fs::read(sandbox.path("out/pageable_memcpy.json")).unwrap(), first);
+    assert!(!sandbox.path("out/mps.json").exists() && sandbox.path("out/run-2/mps.json").exists());
+    sandbox.run("run pageable_memcpy --gpu h200 --out out --overwrite").exits(0);
+    sandbox.run("show out/pageable_memcpy.json").exits(0).says("H200");
+    sandbox.run("run mps --out out/pageable_memcpy.json").exits(2).says("cannot write");
+}
+
+#[test]
+fn runs_that_write_to_one_folder_at_once_all_keep_their_results() {
+    let sandbox = Sandbox::new();
+    let start = |n| {
+        sandbox
+            .command(&format!("run pageable_memcpy mps --set size={n} --out out"))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+    };
+    let children: Vec<_> = (1..=8).map(|n| start(n).unwrap()).collect();
+    assert!(children.into_iter().all(|mut child| child.wait().unwrap().success()));
+    let rows = sandbox.run("show out --format csv").exits(0).rows();
+    assert_eq!(rows.len(), 8 * 8);
+    assert!((1..=8).all(|n| column(&rows, "params").contains(&format!("size={n}").as_str())));
+}
+
+#[test]
+fn corrupt_and_newer_files_say_so() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run mps --out out").exits(0);
+    let whole = fs::read_to_string(sandbox.path("out/mps.json")).unwrap();
+    let damages = [
+        (whole[..whole.len() / 2].to_owned(), 2, "mps.json is corrupt"),
+        (String::new(), 2, "mps.json is corrupt"),
+        (whole.replace("\"concbench_format\":1", "\"concbench_format\":99"), 2, "newer concbench"),
+        (whole.replace("\"trace\":\"H4sI", "\"trace\":\"AAAA"), 0, "trace is corrupt"),
+        ("{}".to_owned(), 2, "holds no results"),
+    ];
+    for (text, code, message) in damages {
+        sandbox.write("out/mps.json", text);
+        sandbox.run("show out").exits(code).says(message);
+    }
+    sandbox.run("show nowhere").exits(2).says("cannot read");
+}
+
+#[test]
+fn the_committed_results_are_whole_and_of_this_catalogue() {
+    let catalogue = fs::read_dir(repository().join("experiments")).unwrap().count();
+    for gpu in ["h100", "h200"] {
+        let folder = repository().join("results").join(gpu);
+        let rows = Sandbox::new().run(&format!("show {} --format csv", folder.display())).exits(0).rows();
+        assert!(rows.iter().all(|row| row["origin"] == "measured" && row["status"] == "ok"));
+        let files: Vec<_> =
+            fs::read_dir(folder).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap()).collect();
+        assert!(files.len() == catalogue && files.iter().map(Vec::len).sum::<usize>() <= 2_000_000);
+        for record in files.iter().map(|file| serde_json::from_slice::<serde_json::Value>(file).unwrap()) {
+            let name = record["experiment"]["name"].as_str().unwrap();
+            let text = fs::read_to_string(repository().join(format!("experiments/{name}.toml"))).unwrap();
+            assert!(
+                record["experiment"]["text"] == text,
+                "{name} has changed since it was measured on the {gpu}"
+            );
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! A stand-in for `libcuda.so.1`, built by the tests. It runs no GPU code: it writes the stamps that
+//! the kernels would, keeps each stream in order on a real clock, and has no other scheduling.
+//!
+//! - `FAKE_LOG`: a file to which every call is appended, as `PID CALL DETAIL`.
+//! - `FAKE_FAULT`: `TEXT=>ACTION`. A call whose `CALL DETAIL` contains the text does the action: a
+//!   status code, `die`, `hang`, or for a launch `overrun` or `wrong_sum`.
+//! - Built with `--cfg old_driver`, it lacks the green context functions.
+#![allow(
+    non_snake_case,
+    clippy::missing_safety_doc,
+    clippy::too_many_arguments,
+    unsafe_op_in_unsafe_fn,
+    unexpected_cfgs
+)]
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{CStr, c_char},
+    io::Write,
+    sync::{
+        Mutex,
+        atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
+};
+
+unsafe extern "C" {
+    fn clock_gettime(clock: i32, time: *mut [i64; 2]) -> i32;
+    fn calloc(count: usize, size: usize) -> usize;
+    fn free(address: usize);
+}
+
+const KERNELS: [&str; 7] = ["echo", "fill", "busy_sleep", "compute", "reduction", "occupancy", "work_queue"];
+
+/// A kernel's index, its arguments and its stream.
+type Launch = (usize, [u64; 7], usize);
+
+/// When each stream's work ends, and when each event happened.
+static TIMES: Mutex<BTreeMap<usize, u64>> = Mutex::new(BTreeMap::new());
+static PINNED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+static CAPTURE: Mutex<Option<Vec<Launch>>> = Mutex::new(None);
+static HANDLES: AtomicUsize = AtomicUsize::new(100);
+
+/// The GPU's clock, which is far from the host's.
+unsafe fn now() -> u64 {
+    let mut time = [0; 2];
+    clock_gettime(1, &mut time);
+    (time[0] * 1_000_000_000 + time[1]) as u64 + (1 << 60)
+}
+
+fn fault(call: &str) -> Option<String> {
+    let rule = env::var("FAKE_FAULT").ok()?;
+    let (text, action) = rule.split_once("=>")?;
+    call.contains(text).then(|| action.to_owned())
+}
+
+/// Logs a call, and gives the status with which it must fail, if any.
+fn enter(call: &str) -> Option<u32> {
+    if let Ok(path) = env::var("FAKE_LOG") {
+        let mut log = std::fs::File::options().append(true).create(true).open(path).ok()?;
+        log.write_all(format!("{} {call}\n", std::process::id()).as_bytes()).ok()?;
+    }
+    match fault(call)?.as_str() {
+        "die" => std::process::abort(),
+        "hang" => loop {
+            std::thread::park();
+        },
+        code => code.parse().ok(),
+    }
+}
+
+/// Adds work of this length to a stream, and gives its start.
+unsafe fn occupy(stream: usize, length: u64) -> u64 {
+    let mut times = TIMES.lock().unwrap();
+    let tail = times.entry(stream).or_default();
+    let start = now().max(*tail);
+    *tail = start + length;
+    start
+}
+
+unsafe fn sleep_until(time: u64) {
+    std::thread::sleep(Duration::from_nanos(time.saturating_sub(now())));
+}
+
+unsafe fn echo(page: *const AtomicU64) {
+    (*page.add(16)).store(32, SeqCst);
+    loop {
+        match (*page).load(SeqCst) {
+            u64::MAX => return,
+            asked if asked != (*page.add(8)).load(SeqCst) => {
+                (*page.add(9)).store(now(), SeqCst);
+                (*page.add(8)).store(asked, SeqCst);
+            }
+            _ => std::thread::yield_now(),
+        }
+    }
+}
+
+unsafe fn run((kernel, [record, log, _, _, work, data, extra], stream): Launch, fault: Option<String>) {
+    let elements = |count: u64| std::slice::from_raw_parts_mut(data as *mut u32, count as usize);
+    let hash = |x: u32| (x ^ (x >> 15)).wrapping_mul(0x85EB_CA6B) >> 4;
+    let (length, result) = match KERNELS[kernel] {
+        "echo" => return echo(data as *const AtomicU64),
+        "fill" => {
+            return elements(work)
+                .iter_mut()
+                .zip(0u32..)
+                .for_each(|(x, i)| *x = hash(i.wrapping_mul(0x9E37_79B1).wrapping_add(1)));
+        }
+        "compute" => (16 * work, 0),
+        "reduction" => (work, elements(4 * work).iter().map(|&x| u64::from(x)).sum()),
+        "work_queue" => (work, extra - (data as *mut u64).replace(extra)),
+        _ => (work, 0),
+    };
+    let (start, is) = (occupy(stream, length), |action: &str| u64::from(fault.as_deref() == Some(action)));
+    if log != 0 {
+        (record as *mut [u64; 5]).write([!start, start + length, result + is("wrong_sum"), is("overrun"), 1]);
+    }
+}
+
+unsafe fn launch(function: usize, stream: usize, arguments: *const *const [u64; 7], call: &str) -> u32 {
+    let launch = (function - 1, **arguments, stream);
+    let call = format!("{call} {} work={} stream={stream}", KERNELS[launch.0], launch.1[4]);
+    if let Some(status) = enter(&call) {
+        return status;
+    }
+    if CAPTURE.lock().unwrap().as_mut().map(|nodes| nodes.push(launch)).is_none() {
+        run(launch, fault(&call));
+    }
+    0
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuLaunchKernel(
+    function: usize,
+    _: u32,
+    _: u32,
+    _: u32,
+    _: u32,
+    _: u32,
+    _: u32,
+    _: u32,
+    stream: usize,
+    arguments: *const *const [u64; 7],
+) -> u32 {
+    launch(function, stream, arguments, "cuLaunchKernel")
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn cuLaunchKernelEx(
+    config: *const [usize; 5],
+    function: usize,
+    arguments: *const *const [u64; 7],
+) -> u32 {
+    launch(function, (*config)[4], arguments, "cuLaunchKernelEx")
+}
+
+/// Each function logs its name and the arguments in brackets, and then does its body.
+macro_rules! calls {
+    ($($(#[$meta:meta])* $name:ident($($argument:ident: $kind:ty),*) [$($logged:ident),*] $body:expr;)+) => {$(
+        $(#[$meta])*
+        #[unsafe(no_mangle)]
+        pub unsafe extern "C" fn $name($($argument: $kind),*) -> u32 {
+            let details: &[String] = &[$(format!(" {}={}", stringify!($logged).trim_start_matches('_'), $logged)),*];
+            enter(&format!("{}{}", stringify!($name), details.concat())).unwrap_or_else(|| {
+                $body;
+                0
+            })
+        }
+    )+};
+}
+
+fn handle() -> usize {
+    HANDLES.fetch_add(1, SeqCst)
+}
+
+fn attribute(number: u32) -> i32 {
+    let daemon = env::var("CUDA_MPS_PIPE_DIRECTORY")
+        .is_ok_and(|directory| std::path::Path::new(&directory).join("control").exists());
+    let known =
+        [(16, 132), (39, 2048), (40, 3), (75, 9), (81, 233_472), (82, 65_536), (97, 232_448), (106, 32)];
+    match number {
+        133 => (daemon && env::var("FAKE_UNATTACHED").is_err()).into(),
+        75 => env::var("FAKE_MAJOR").map_or(9, |major| major.parse().unwrap()),
+        _ => known.iter().find(|(known, _)| *known == number).map_or(0, |(_, value)| *value),
+    }
+}
+
+unsafe fn download(to: usize, from: usize, bytes: usize, stream: usize, blocking: bool) {
+    let end = occupy(stream, 2000) + 2000;
+    if blocking || !PINNED.lock().unwrap().contains(&to) {
+        sleep_until(end);
+    }
+    std::ptr::copy(from as *const u8, to as *mut u8, bytes);
+}
+
+calls! {
+    cuInit() [] {};
+    cuDriverGetVersion(version: *mut i32) [] *version = env::var("FAKE_VERSION").map_or(13_000, |v| v.parse().unwrap());
+    cuDeviceGetCount(count: *mut i32) [] *count = 1;
+    cuDeviceGet(device: *mut i32) [] *device = 0;
+    cuDeviceGetName(name: *mut [u8; 9]) [] *name = *b"Fake GPU\0";
+    cuDeviceGetPCIBusId(name: *mut [u8; 5]) [] *name = *b"none\0";
+    cuDeviceGetAttribute(value: *mut i32, number: u32) [number] *value = attribute(number);
+    cuDevicePrimaryCtxRetain(context: *mut usize) [] *context = 1;
+    cuCtxSetCurrent() [] {};
+    cuCtxSynchronize() [] { let last = TIMES.lock().unwrap().values().copied().max(); sleep_until(last.unwrap_or(0)) };
+    cuCtxGetStreamPriorityRange(_least: *mut i32, greatest: *mut i32) [] *greatest = -5;
+    cuModuleLoadData(module: *mut usize) [] *module = handle();
+    cuModuleUnload() [] {};
+    cuModuleGetFunction(function: *mut usize, _module: usize, name: *const c_char) []
+        *function = 1 + KERNELS.iter().position(|known| CStr::from_ptr(name).to_str() == Ok(known)).unwrap();
+    cuFuncGetAttribute(value: *mut i32, number: u32) [] *value = if number == 4 { 32 } else { 0 };
+    cuFuncSetAttribute() [] {};
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut i32, _function: usize, threads: i32) [] *blocks = (2048 / threads).min(32);
+    cuLaunchHostFunc(_stream: usize, function: extern "C" fn(usize), data: usize) [_stream] function(data);
+    cuStreamCreateWithPriority(stream: *mut usize, _flags: u32, _priority: i32) [_flags, _priority] *stream = handle();
+    cuStreamDestroy_v2() [] {};
+    cuStreamSynchronize(stream: usize) [stream] sleep_until(occupy(stream, 0));
+    cuStreamWaitEvent(stream: usize, event: usize) [stream] {
+        let mut times = TIMES.lock().unwrap();
+        let later = times.get(&event).max(times.get(&stream)).copied();
+        times.insert(stream, later.unwrap_or(0))
+    };
+    cuEventCreate(event: *mut usize, _flags: u32) [_flags] *event = handle();
+    cuEventDestroy_v2() [] {};
+    cuEventRecord(event: usize, stream: usize) [stream] { let time = occupy(stream, 0); TIMES.lock().unwrap().insert(event, time) };
+    cuEventSynchronize(event: usize) [] sleep_until(occupy(event, 0));
+    cuEventElapsedTime(milliseconds: *mut f32, from: usize, to: usize) [] {
+        let times = TIMES.lock().unwrap();
+        *milliseconds = times[&to].wrapping_sub(times[&from]) as i64 as f32 / 1e6
+    };
+    cuMemAlloc_v2(address: *mut usize, bytes: usize) [bytes] *address = calloc(bytes, 1);
+    cuMemFree_v2(address: usize) [] free(address);
+    cuMemHostAlloc(address: *mut usize, bytes: usize, _flags: u32) [bytes, _flags] { *address = calloc(bytes, 1); PINNED.lock().unwrap().push(*address) };
+    cuMemFreeHost(address: usize) [] { PINNED.lock().unwrap().retain(|pinned| *pinned != address); free(address) };
+    cuMemAllocAsync(address: *mut usize, bytes: usize, _stream: usize) [bytes, _stream] *address = calloc(bytes, 1);
+    cuMemFreeAsync(address: usize, _stream: usize) [_stream] free(address);
+    cuMemcpyDtoH_v2(to: usize, from: usize, bytes: usize) [bytes] download(to, from, bytes, 1, true);
+    cuMemcpyDtoHAsync_v2(to: usize, from: usize, bytes: usize, stream: usize) [bytes, stream] download(to, from, bytes, stream, false);
+    cuMemcpyHtoDAsync_v2(_to: usize, _from: usize, _bytes: usize, stream: usize) [_bytes, stream] occupy(stream, 2000);
+    cuMemsetD8Async(to: usize, value: u8, bytes: usize, stream: usize) [bytes, stream] (to as *mut u8).write_bytes(value, bytes);
+    cuStreamBeginCapture_v2() [] *CAPTURE.lock().unwrap() = Some(Vec::new());
+    cuStreamEndCapture(_stream: usize, graph: *mut *mut Vec<Launch>) [] *graph = Box::into_raw(Box::new(CAPTURE.lock().unwrap().take().unwrap()));
+    cuGraphInstantiateWithFlags(executable: *mut usize, graph: usize) [] *executable = graph;
+    cuGraphLaunch(graph: *const Vec<Launch>, _stream: usize) [_stream] (*graph).iter().for_each(|&launch| run(launch, None));
+    #[cfg(not(old_driver))]
+    cuDeviceGetDevResource() [] {};
+}

@@ -1,0 +1,68 @@
+use std::{
+    os::unix::process::CommandExt,
+    process::{Command, Stdio},
+};
+
+use crate::{
+    Machine,
+    common::{BINARY, Ran, column},
+    eventually,
+};
+
+/// The first point of the sweep is quick. The second runs for a long time, under MPS and without.
+const SLOW: &str = r#"
+title = "t"
+steps = [{ processes = 2, steps = [{ launch = "k" }] }]
+sweep.length = ["1us", "300ms"]
+kernels.k = { kind = "busy_sleep", duration = "length" }
+variants = [{ name = "plain" }, { name = "mps", mps = true }]
+"#;
+
+/// Sends a signal to the tool's process group, as a terminal does, in the middle of the second point.
+fn signalled(signal: &str) -> (Machine, Ran) {
+    let machine = Machine::new(SLOW);
+    let mut command = machine.command("run e.toml --out out");
+    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn().unwrap();
+    eventually(|| machine.has_logged("work=300000000"));
+    assert!(
+        Command::new("sh")
+            .arg("-c")
+            .arg(format!("kill -{signal} -{}", child.id()))
+            .status()
+            .unwrap()
+            .success()
+    );
+    let ran = child.wait_with_output().unwrap().into();
+    let rows = machine.sandbox.run("show out --format csv").exits(0).rows();
+    assert_eq!(column(&rows, "params"), ["length=1us"; 2]);
+    machine.sandbox.run("show out").says("stopped after 2 of 4 cases");
+    (machine, ran)
+}
+
+#[test]
+fn ctrl_c_keeps_finished_cases_and_leaves_nothing() {
+    let (machine, ran) = signalled("INT");
+    ran.exits(130).says("interrupted");
+    assert_eq!(machine.leftovers(), Vec::<String>::new());
+    assert!(machine.has_logged("mps quit") && !machine.has_logged("terminate_client"));
+}
+
+#[test]
+fn a_killed_parent_does_too() {
+    let (machine, _) = signalled("KILL");
+    eventually(|| machine.leftovers().is_empty());
+    assert!(machine.has_logged("mps quit"));
+}
+
+#[test]
+fn a_full_disk_keeps_the_last_whole_record() {
+    let sandbox = crate::common::Sandbox::new();
+    let script =
+        format!("ulimit -f 40; exec {BINARY} run oversubscribed_grid --backend model --out out --format csv");
+    let ran: Ran =
+        Command::new("sh").args(["-c", &script]).current_dir(sandbox.path("")).output().unwrap().into();
+    let printed = ran.exits(3).says("cannot write").rows();
+    let saved = sandbox.run("show out --format csv").exits(0).rows();
+    assert!(!saved.is_empty() && saved.len() < printed.len() && printed.starts_with(&saved));
+    assert_eq!(std::fs::read_dir(sandbox.path("out")).unwrap().count(), 1);
+}
