@@ -86,13 +86,15 @@ def launch_queue() -> Program:
 
 def lazy_loading() -> Program:
     first, second = side_streams()
-    value = torch.ones(64, device="cuda")
-    unused = [torch.Tensor.neg_, torch.Tensor.floor_]
+    # Each type has a kernel of its own, so the first run leaves the second's unloaded.
+    unused = [
+        torch.ones(64, dtype=t, device="cuda") for t in [torch.double, torch.float]
+    ]
 
     def run() -> None:
         spin(first, 40)
         with torch.cuda.stream(second):
-            unused.pop(0)(value)
+            unused.pop(0).floor_()
         spin(second, 40)
 
     return run
@@ -191,7 +193,9 @@ def main() -> None:
         if sys.argv[2:] and name not in sys.argv[2:]:
             continue
         text = json.dumps(record(make(), sync_events))
-        (out / f"torch_{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+        (out / f"torch_{name}.json.gz").write_bytes(
+            gzip.compress(text.encode(), mtime=0)
+        )
 
 
 if __name__ == "__main__":

@@ -50,9 +50,15 @@ pub fn range(name: &str) -> &str {
 pub fn kernel(signature: &str) -> String {
     let signature = signature.trim_start_matches("void ").replace("(anonymous namespace)::", "");
     let (mut short, mut depth) = (String::new(), 0);
+    // A lambda is known by the function that holds it; the rest of its name is left out.
+    let (mut in_lambda, mut brackets) = (false, 0);
     for c in signature.chars() {
         depth -= i32::from(c == '>');
+        brackets += i32::from(c == '(') - i32::from(c == ')');
+        in_lambda &= depth > 1 || brackets > 0 || !(depth == 0 || c == ',');
+        in_lambda |= c == '(' && depth == 1 && short.ends_with(|c: char| c.is_alphanumeric() || c == '_');
         match c {
+            _ if in_lambda => {}
             '(' if depth == 0 && !short.is_empty() => break,
             ':' if depth <= 1 && short.ends_with(':') => {
                 short.truncate(
@@ -93,6 +99,8 @@ mod tests {
         let signature =
             "void at::native::(anonymous namespace)::map<4, at::Add<a::b<float>>>(int, at::Array<char*, 3>)";
         assert_eq!(kernel(signature), "map<4, Add<…>>");
+        let lambda = "void map<4, at::floor(at::Iter&, int)::{lambda(float)#1}, (bool)1>(int)";
+        assert_eq!(kernel(lambda), "map<4, floor, (bool)1>");
         assert_eq!(kernel("volta_sgemm_128x64_nn"), "volta_sgemm_128x64_nn");
     }
 }

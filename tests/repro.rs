@@ -1,0 +1,68 @@
+//! The text of reproducers. `ci/check-reproducers.sh` compiles and runs them.
+
+use assert_cmd::{Command, assert::Assert};
+
+fn repro(args: &str) -> Assert {
+    Command::new(env!("CARGO_BIN_EXE_concbench")).arg("repro").args(args.split(' ')).assert()
+}
+
+fn program(args: &str) -> String {
+    String::from_utf8(repro(args).success().get_output().stdout.clone()).unwrap()
+}
+
+#[test]
+fn a_program_has_its_case_and_no_more() {
+    for (args, present, absent) in [
+        ("pageable_memcpy --variant pageable", "pageable_out = new char[4096]", "cudaMallocHost"),
+        (
+            "pageable_memcpy --variant pinned --set size=1MiB",
+            "cudaMallocHost(&pinned_out, 1048576)",
+            "new char",
+        ),
+        ("multi_dataset_pipeline --variant library_on_default", "= cudaStreamLegacy;", "std::thread>"),
+        ("launch_gaps --variant four_streams", "for (int j = 0; j < 4; j++) run_small(j);", "TIMED"),
+        (
+            "launch_gaps --variant four_graphs",
+            "i < 4; i++) CHECK(cudaGraphLaunch(graph[i], s[i]));",
+            "chained",
+        ),
+        (
+            "launch_gaps --variant dependent --set length=10us",
+            "launch_dependent(chained<true, true>",
+            "take_items",
+        ),
+        ("launch_gaps --variant four_threads", "j < 50; j++) run_small(i);", "if (i == 0)"),
+        (
+            "shared_work_queue --variant starved_queue",
+            "setenv(\"CUDA_DEVICE_MAX_CONNECTIONS\", \"1\", 1)",
+            "TIMED",
+        ),
+        ("many_small_jobs --variant sequence", "host_work(200000);", "gate["),
+    ] {
+        let text = program(args);
+        assert!(text.contains(present) && !text.contains(absent), "{args}:\n{text}");
+    }
+}
+
+#[test]
+fn more_work_makes_no_longer_program() {
+    let lines =
+        |jobs: u32| program(&format!("many_small_jobs --variant streams --set jobs={jobs}")).lines().count();
+    assert_eq!(lines(8), lines(800));
+    assert!(lines(8) < 200);
+}
+
+#[test]
+fn what_it_cannot_express_is_refused_by_name() {
+    for (args, why) in [
+        ("many_small_jobs --variant processes", "several processes"),
+        ("shared_work_queue --variant mps", "MPS"),
+        ("host_functions", "host functions"),
+        ("memory_bandwidth", "cannot express"),
+        ("pageable_memcpy --variant pined", "did you mean `pinned`"),
+    ] {
+        let refusal = repro(args).code(2).stdout("");
+        let message = String::from_utf8_lossy(&refusal.get_output().stderr);
+        assert!(message.contains(why), "{args}: {message}");
+    }
+}
