@@ -155,13 +155,12 @@ def carveout() -> Program:
     return run
 
 
-def record(run: Program, sync_events: bool) -> dict[str, Any]:
+def record(run: Program) -> dict[str, Any]:
     """The trace of the second run, with nothing in it that describes the host."""
     run()
     torch.cuda.synchronize()
-    config = torch.profiler._ExperimentalConfig(enable_cuda_sync_events=sync_events)
     activities = [ProfilerActivity.CPU, ProfilerActivity.CUDA]
-    with profile(activities=activities, experimental_config=config) as profiler:
+    with profile(activities=activities) as profiler:
         run()
         torch.cuda.synchronize()
     with tempfile.TemporaryDirectory() as folder:
@@ -177,22 +176,13 @@ def record(run: Program, sync_events: bool) -> dict[str, Any]:
 def main() -> None:
     out = Path(sys.argv[1])
     out.mkdir(parents=True, exist_ok=True)
-    programs = [
-        ("event_wait", event_wait, False),
-        ("event_wait_ids", event_wait, True),
-        ("item", item, False),
-        ("copy_engine", copy_engine, False),
-        ("launch_queue", launch_queue, False),
-        ("lazy_loading", lazy_loading, False),
-        ("empty_cache", empty_cache, False),
-        ("threads", threads, False),
-        ("legacy_stream", legacy_stream, False),
-        ("carveout", carveout, False),
-    ]
-    for name, make, sync_events in programs:
+    programs = [event_wait, item, copy_engine, launch_queue, lazy_loading]
+    programs += [empty_cache, threads, legacy_stream, carveout]
+    for make in programs:
+        name = make.__name__
         if sys.argv[2:] and name not in sys.argv[2:]:
             continue
-        text = json.dumps(record(make(), sync_events))
+        text = json.dumps(record(make()))
         (out / f"torch_{name}.json.gz").write_bytes(
             gzip.compress(text.encode(), mtime=0)
         )

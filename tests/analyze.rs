@@ -72,7 +72,6 @@ fn each_program_gets_the_cause_that_it_was_written_to_have() {
         ("torch_device_sync", "host_sync"),
         ("torch_empty_cache", "implicit_sync"),
         ("torch_event_wait", "event_wait"),
-        ("torch_event_wait_ids", "event_wait"),
         ("torch_full_grids", "sm_full"),
         ("torch_item", "host_sync"),
         ("torch_launch_bound", "launch_bound"),
@@ -97,8 +96,22 @@ fn a_finding_names_the_kernel_the_call_the_operator_and_the_fix() {
 
 #[test]
 fn a_wait_is_observed_only_where_the_trace_names_its_event() {
+    let mut trace: Value = serde_json::from_slice(&unzipped("torch_event_wait")).unwrap();
+    let events = trace["traceEvents"].as_array_mut().unwrap();
+    let field = |part: &str, key: &str| -> Vec<Value> {
+        let named = events.iter().filter(|event| event["name"].as_str().unwrap().contains(part));
+        named.map(|event| event["args"][key].clone()).collect()
+    };
+    let streams = field("spin_kernel", "stream");
+    let pairs = field("cudaEventRecord", "correlation").into_iter().zip(field("WaitEvent", "correlation"));
+    events.extend(pairs.enumerate().map(|(i, (record, wait))| {
+        let args = json!({"correlation": wait, "stream": streams[1 - i % 2], "wait_on_stream": streams[i % 2],
+                          "wait_on_cuda_event_record_corr_id": record});
+        json!({"ph": "X", "cat": "cuda_sync", "args": args})
+    }));
+    let folder = tempdir().unwrap();
     let (blind, named) =
-        (report(&[&fixture("torch_event_wait")]), report(&[&fixture("torch_event_wait_ids")]));
+        (report(&[&fixture("torch_event_wait")]), report(&[&write(&folder, "t.json", trace.to_string())]));
     assert_eq!(
         (&blind["findings"][0]["evidence"], &named["findings"][0]["evidence"]),
         (&json!("inferred"), &json!("observed"))
@@ -261,7 +274,7 @@ fn absurd_numbers_never_panic() {
         }
     }
     for seed in 0..200 {
-        let name = ["torch_event_wait_ids", "torch_full_grids", "torch_item", "torch_threads"][seed % 4];
+        let name = ["torch_event_wait", "torch_full_grids", "torch_item", "torch_threads"][seed % 4];
         let mut trace = serde_json::from_slice(&unzipped(name)).unwrap();
         damage(&mut trace, &mut fastrand::Rng::with_seed(seed as u64), &absurd);
         let args = ["analyze", &write(&folder, "t.json", trace.to_string()), "--draft", &draft];

@@ -36,7 +36,6 @@ fn a_draft_repeats_its_trace_and_its_remedy_gains() {
         ("torch_device_sync", Some("no_sync")),
         ("torch_empty_cache", Some("no_free")),
         ("torch_event_wait", None),
-        ("torch_event_wait_ids", None),
         ("torch_full_grids", None),
         ("torch_graphs", None),
         ("torch_item", Some("no_sync")),

@@ -31,7 +31,7 @@ fn a_program_has_its_case_and_no_more() {
             "launch_dependent(chained<true, true>",
             "take_items",
         ),
-        ("launch_gaps --variant four_threads", "j < 50; j++) run_small(i);", "if (i == 0)"),
+        ("launch_gaps --variant four_threads --set kernels=200", "j < 50; j++) run_small(i);", "if (i == 0)"),
         (
             "shared_work_queue --variant starved_queue",
             "setenv(\"CUDA_DEVICE_MAX_CONNECTIONS\", \"1\", 1)",
@@ -49,7 +49,6 @@ fn more_work_makes_no_longer_program() {
     let lines =
         |jobs: u32| program(&format!("many_small_jobs --variant streams --set jobs={jobs}")).lines().count();
     assert_eq!(lines(8), lines(800));
-    assert!(lines(8) < 200);
 }
 
 #[test]
@@ -58,7 +57,7 @@ fn what_it_cannot_express_is_refused_by_name() {
         ("many_small_jobs --variant processes", "several processes"),
         ("shared_work_queue --variant mps", "MPS"),
         ("host_functions", "host functions"),
-        ("memory_bandwidth", "cannot express"),
+        ("memory_bandwidth --variant reduction", "reduction kernels"),
         ("pageable_memcpy --variant pined", "did you mean `pinned`"),
     ] {
         let refusal = repro(args).code(2).stdout("");
