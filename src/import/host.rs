@@ -11,8 +11,11 @@ use crate::{
         CallKind,
         intervals::{Interval, hull},
     },
-    units::SECOND,
+    units::{Ns, SECOND, US},
 };
+
+/// Libraries look kernels up again and again. A look-up that is quicker than this loaded nothing.
+const QUICKEST_LOAD: Ns = 10 * US;
 
 /// A call, with what other records say about it.
 pub struct HostCall {
@@ -42,6 +45,8 @@ impl Host {
         for mut activity in activities {
             let (thread, (start, end), kind) =
                 (activity.thread, activity.time, kinds[activity.name as usize]);
+            let kind =
+                if kind == CallKind::Load && end - start < QUICKEST_LOAD { CallKind::Other } else { kind };
             while let Some(range) = ranges.next_if(|range| range.time.0 <= start) {
                 open.entry(range.thread).or_default().push(range);
             }
