@@ -1,13 +1,15 @@
 //! The text of reproducers. `ci/check-reproducers.sh` compiles and runs them.
 
-use assert_cmd::{Command, assert::Assert};
+use std::process::{Command, Output};
 
-fn repro(args: &str) -> Assert {
-    Command::new(env!("CARGO_BIN_EXE_concbench")).arg("repro").args(args.split(' ')).assert()
+fn repro(args: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_concbench")).arg("repro").args(args.split(' ')).output().unwrap()
 }
 
 fn program(args: &str) -> String {
-    String::from_utf8(repro(args).success().get_output().stdout.clone()).unwrap()
+    let output = repro(args);
+    assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
@@ -60,8 +62,9 @@ fn what_it_cannot_express_is_refused_by_name() {
         ("memory_bandwidth --variant reduction", "reduction kernels"),
         ("pageable_memcpy --variant pined", "did you mean `pinned`"),
     ] {
-        let refusal = repro(args).code(2).stdout("");
-        let message = String::from_utf8_lossy(&refusal.get_output().stderr);
+        let refusal = repro(args);
+        assert_eq!((refusal.status.code(), refusal.stdout.len()), (Some(2), 0), "{args}");
+        let message = String::from_utf8_lossy(&refusal.stderr);
         assert!(message.contains(why), "{args}: {message}");
     }
 }
