@@ -39,7 +39,7 @@ fn a_program_has_its_case_and_no_more() {
             "setenv(\"CUDA_DEVICE_MAX_CONNECTIONS\", \"1\", 1)",
             "TIMED",
         ),
-        ("many_small_jobs --variant sequence", "host_work(200000);", "gate["),
+        ("many_small_jobs --variant sequence", "host_work(200000);", "if (i == 0)"),
     ] {
         let text = program(args);
         assert!(text.contains(present) && !text.contains(absent), "{args}:\n{text}");

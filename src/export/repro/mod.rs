@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use calls::{Calls, block, create_stream, entry, folded};
 
-use super::fold::{Line, Node};
+use super::fold::{Line, Node, fold};
 use crate::{
     kernels::BASE_REGISTERS,
     plan::{Action, Graph, Load, Memory, Plan, Task},
@@ -24,6 +24,8 @@ void warm_up() {
     CHECK(cudaDeviceSynchronize());
 }
 ";
+/// In a worker, `i` is the number of the thread.
+const INNER_INDICES: [char; 3] = ['j', 'k', 'l'];
 /// A block gets this much shared memory without asking.
 const SHARED_WITHOUT_ASKING: u64 = 48 * KIB;
 
@@ -143,6 +145,7 @@ fn workers(plan: &Plan, calls: &mut Calls) -> String {
     let all = bodies.concat();
     let body = match &folded(&all)[..] {
         [] => return String::new(),
+        _ if bodies.len() == 1 => block(&all, &fold(&all, &INNER_INDICES)),
         [Node::Loop { count, body, .. }]
             if *count == bodies.len() && bodies.iter().all(|b| b.len() == bodies[0].len()) =>
         {
@@ -150,7 +153,7 @@ fn workers(plan: &Plan, calls: &mut Calls) -> String {
         }
         _ => {
             let branch = |(n, lines): (usize, &Vec<Line>)| {
-                let inner: String = block(lines, &super::fold::fold(lines, &['j', 'k', 'l']))
+                let inner: String = block(lines, &fold(lines, &INNER_INDICES))
                     .lines()
                     .map(|line| format!("    {line}\n"))
                     .collect();
