@@ -105,8 +105,7 @@ struct Function {
 }
 
 /// Puts `kernel` after the shared file, and expands every call in place. ptxas would keep the
-/// calls, which puts instruction fetches between a stamp and what it times, and stops a
-/// reduction's loads from overlapping.
+/// calls, which puts instruction fetches between a stamp and what it times.
 fn link(kernel: &str) -> String {
     let source = format!("{STAMPS}\n{kernel}");
     let (mut functions, mut module) = (Vec::new(), String::new());

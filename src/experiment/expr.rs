@@ -18,7 +18,8 @@ pub enum Value {
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Number(n) => write!(f, "{}", n + 0.0),
+            Self::Number(n) if n.fract() == 0.0 && n.abs() < 1e15 => write!(f, "{}", *n as i64),
+            Self::Number(n) => write!(f, "{n}"),
             Self::Time(ns) => f.write_str(&write_time(*ns)),
             Self::Flag(flag) => write!(f, "{flag}"),
             Self::Text(text) => f.write_str(text),
@@ -159,7 +160,15 @@ fn is_name(c: char) -> bool {
 }
 
 impl<'a> Parser<'a> {
+    #[inline]
     fn eat(&mut self, token: &str) -> bool {
+        // Most tries fail at the first byte, and planning makes millions.
+        self.rest = self.rest.trim_ascii_start();
+        self.rest.bytes().next().is_some_and(|first| first == token.as_bytes()[0] || !first.is_ascii())
+            && self.eat_whole(token)
+    }
+
+    fn eat_whole(&mut self, token: &str) -> bool {
         let is_word = token.starts_with(is_name);
         let after = self
             .rest
@@ -216,7 +225,9 @@ impl<'a> Parser<'a> {
             return Ok(Value::Flag(!self.holds(inner)?));
         }
         let mut left = self.binary(level + 1)?;
-        while let Some(operator) = operators.iter().find(|operator| self.eat(operator)) {
+        while let Some(operator) =
+            operators.iter().find(|operator| !self.rest.is_empty() && self.eat(operator))
+        {
             left = if level < 2 {
                 let first = self.holds(left)?;
                 let settled = first == (level == 0);
@@ -299,7 +310,11 @@ impl<'a> Parser<'a> {
 
     /// A number, with a unit or without.
     fn quantity(&mut self) -> Outcome {
-        let mut digits = self.take_while(|c| c.is_ascii_digit() || c == '.' || c == '_').replace('_', "");
+        let written = self.take_while(|c| c.is_ascii_digit() || c == '.' || c == '_');
+        if let (true, Ok(n)) = (self.rest.is_empty(), written.parse::<u32>()) {
+            return Ok(Value::Number(n.into()));
+        }
+        let mut digits = written.replace('_', "");
         if let Some(marker) = ["e-", "e+", "e", "E-", "E+", "E"].into_iter().find(|marker| {
             self.rest
                 .strip_prefix(marker)

@@ -26,8 +26,12 @@ use crate::{
 
 impl Profile {
     pub fn predict(&self, plan: &Plan) -> Outcome {
-        let control = simulate(&plan.serial_control(), self)?.trace;
-        let mut trace = simulate(plan, self)?.trace;
+        let (control, own) = std::thread::scope(|scope| {
+            let control = scope.spawn(|| simulate(&plan.serial_control(), self));
+            let own = simulate(plan, self);
+            (control.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), own)
+        });
+        let (mut trace, control) = (own?.trace, control?.trace);
         let trial = Trial::new(&mut trace, Some(&control));
         Ok(Finished::new(vec![trial], vec![trace]))
     }

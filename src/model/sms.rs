@@ -53,9 +53,12 @@ struct Grid {
     domain: Domain,
     unplaced: u64,
     running: u64,
-    sms: Vec<u32>,
+    /// A bit for each SM that it has run on.
+    sms: Vec<u64>,
     /// When it arrived, and what it last waited for.
     held: (Ns, Cause),
+    /// The value of [`Context::releases`] when it last found no more room.
+    refused_at: Option<u64>,
 }
 
 /// Blocks of one grid that started together and end together.
@@ -90,6 +93,8 @@ pub struct Context<'a> {
     /// Something has arrived or ended since the last attempt to place blocks.
     should_place: bool,
     resident: usize,
+    /// How many times blocks have given room back.
+    releases: u64,
     timed: BinaryHeap<Reverse<(Ns, Batch)>>,
     /// The oldest first.
     flows: Vec<Flow>,
@@ -110,6 +115,7 @@ impl<'a> Context<'a> {
             arrivals: 0,
             should_place: false,
             resident: 0,
+            releases: 0,
             timed: BinaryHeap::new(),
             flows: Vec::new(),
             taken: HashMap::new(),
@@ -169,8 +175,9 @@ impl<'a> Context<'a> {
             domain,
             unplaced: kind.shape.blocks,
             running: 0,
-            sms: Vec::new(),
+            sms: vec![0; self.sms.len().div_ceil(64)],
             held: (now, Cause::TimeSlicing),
+            refused_at: None,
         };
         self.grids.insert(work, grid);
         self.arrivals += 1;
@@ -195,7 +202,7 @@ impl<'a> Context<'a> {
                 Some(each) => self.timed.push(Reverse((clock + each, batch))),
                 None => {
                     self.retire(&batch, notes, ended);
-                    freed = true;
+                    (freed, self.releases) = (true, self.releases + 1);
                 }
             }
         }
@@ -229,7 +236,8 @@ impl<'a> Context<'a> {
         }
         if grid.running + grid.unplaced == 0 {
             let op = &mut notes.trace.ops[batch.work as usize];
-            (op.end, op.sms) = (notes.now, op.is_kernel().then_some(grid.sms.len() as u32));
+            (op.end, op.sms) =
+                (notes.now, op.is_kernel().then_some(grid.sms.iter().map(|bits| bits.count_ones()).sum()));
             self.grids.remove(&batch.work);
             (self.resident, self.last_end) = (self.resident - 1, self.clock);
             ended.push(batch.work);
@@ -243,13 +251,14 @@ impl<'a> Context<'a> {
             (Vec::<(Domain, Cause)>::new(), (i32::MIN, 0), self.flows.len());
         while let Some((&key, &work)) = self.pending.range(after..).next() {
             after = (key.0, key.1 + 1);
-            let Grid { domain, unplaced, kind, .. } = self.grids[&work];
+            let Grid { domain, unplaced, kind, held, refused_at, .. } = self.grids[&work];
             let meets = |other: &Domain| {
                 other.first < domain.first + domain.count && domain.first < other.first + other.count
             };
             let cause = match blocked.iter().find(|(other, _)| meets(other)) {
                 Some(&(_, cause)) => cause,
                 None if unplaced == kind.shape.blocks && self.resident >= RESIDENT_GRIDS => Cause::GridLimit,
+                None if refused_at == Some(self.releases) => held.1,
                 None => {
                     let (places, shortage) = self.choose_sms(&kind, domain, unplaced);
                     self.start(work, places, notes, delay);
@@ -258,7 +267,7 @@ impl<'a> Context<'a> {
             };
             match self.grids.get_mut(&work).filter(|grid| grid.unplaced > 0) {
                 Some(grid) => {
-                    grid.held.1 = cause;
+                    (grid.held.1, grid.refused_at) = (cause, Some(self.releases));
                     blocked
                         .extend(blocked.iter().all(|(other, _)| *other != domain).then_some((domain, cause)));
                 }
@@ -323,16 +332,14 @@ impl<'a> Context<'a> {
                     (notes.now + delay, (grid.held.1, notes.now - grid.held.0));
             }
         }
-        let is_first = grid.sms.is_empty();
+        let is_first = grid.unplaced == kind.shape.blocks;
         for &(index, count) in &places {
             let sm = &mut self.sms[index as usize];
             if sm.used[Resource::Blocks as usize] == 0 {
                 sm.carveout = kind.carveout_set;
             }
             sm.used.iter_mut().zip(kind.need).for_each(|(used, need)| *used += need * u64::from(count));
-            if is_first || (grid.sms.len() < grid.domain.count as usize && !grid.sms.contains(&index)) {
-                grid.sms.push(index);
-            }
+            grid.sms[index as usize / 64] |= 1 << (index % 64);
         }
         (grid.unplaced, grid.running) = (grid.unplaced - blocks, grid.running + blocks);
         let dispatch = if is_first && grid.unplaced == 0 {
