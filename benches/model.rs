@@ -1,4 +1,4 @@
-//! Planning, simulating and analysing, with the serial control, at two sizes.
+//! Simulating a plan and its serial control, analysing it and printing its table, at two sizes.
 
 use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput, criterion_group, criterion_main};
 
@@ -29,10 +29,12 @@ fn predict(criterion: &mut Criterion) {
     for operations in [100_000, 1_000_000] {
         let text = experiment(operations);
         group.throughput(Throughput::Elements(operations));
-        group.bench_function(BenchmarkId::from_parameter(operations), |bencher| {
-            bencher
-                .iter(|| concbench::unstable::predict(&text, usize::MAX).expect("the experiment is valid"));
-        });
+        let measure = |predict: &mut dyn FnMut() -> String| {
+            group.bench_function(BenchmarkId::from_parameter(operations), |bencher| {
+                bencher.iter(&mut *predict)
+            });
+        };
+        concbench::unstable::with_plan(&text, usize::MAX, measure).expect("the experiment is valid");
     }
     group.finish();
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Compiles the reproducer of every single-process case of the forum experiments, with the nvcc on PATH.
-# On a GPU it also runs them: each must give concbench's verdict, and its span within 5%.
+# On a GPU it also runs them, ROUNDS times (3): each must give concbench's verdict, and its span within 5%.
 #
 # Usage: ci/check-reproducers.sh BINARY OUT_DIR [EXPERIMENT...]
 set -euo pipefail
@@ -27,6 +27,12 @@ expressible() {
         !skip' "$1"
 }
 
+# From concbench's CSV: variant, params, origin, verdict and span.
+figures() {
+    awk -F, -v OFS=, 'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i; next }
+        { print $at["variant"], $at["params"], $at["origin"], $at["verdict"], $at["span_us"] }'
+}
+
 # One line for each case: program, origin, verdict, span.
 : >cases.txt
 for experiment; do
@@ -38,8 +44,7 @@ for experiment; do
         for param in $params; do settings+=(--set "$param"); done
         "$binary" repro "$experiment.toml" --variant "$variant" "${settings[@]}" >"$program.cu"
         echo "$program $origin $verdict $span" >>cases.txt
-    done < <(awk -F, -v OFS=, 'NR == 1 { for (i = 1; i <= NF; i++) at[$i] = i; next }
-        { print $at["variant"], $at["params"], $at["origin"], $at["verdict"], $at["span_us"] }' "$experiment.csv")
+    done < <(figures <"$experiment.csv")
 done
 
 if grep -q ' measured ' cases.txt; then target=(-arch=native); else target=(-arch=sm_90 -c); fi
@@ -47,16 +52,34 @@ cut -d' ' -f1 cases.txt |
     xargs -P "$(nproc)" -I{} nvcc -std=c++17 -O2 -Werror all-warnings "${target[@]}" -o {}.out {}.cu
 echo "$(wc -l <cases.txt) reproducers compile"
 
-missed=0
-while read -r program origin verdict span; do
-    [[ $origin == measured ]] || continue
-    printed=$(timeout 60 "./$program.out")
+grep -q ' measured ' cases.txt || exit 0
+
+# The host's launch rate differs from process to process, so the two take turns, and medians are compared.
+: >rounds.txt
+for ((round = 0; round < ${ROUNDS:-3}; round++)); do
+    for experiment; do
+        "$binary" run "$experiment.toml" --format csv | figures | while IFS=, read -r variant params _ verdict span; do
+            program="$experiment-$variant${params:+-${params// /-}}"
+            echo "$program $verdict $span $(timeout 60 "./$program.out" | awk -F'[ =]' '{ print $2, $4 }')" >>rounds.txt
+        done
+    done
+done
+python3 - <<'PYTHON'
+import sys
+from statistics import median, mode
+
+rounds = {}
+for line in open("rounds.txt"):
+    program, *figures = line.split()
+    rounds.setdefault(program, []).append(figures)
+missed = 0
+for program, rows in rounds.items():
+    verdict, own_verdict = (mode(row[at] for row in rows) for at in (0, 2))
+    span, own_span = (median(float(row[at]) for row in rows) for at in (1, 3))
+    off = own_span / span - 1
     # Where concbench's own trials disagree, there is no verdict to give.
-    awk -F'[ =]' -v program="$program" -v verdict="$verdict" -v span="$span" '{
-        off = 100 * ($4 / span - 1)
-        ok = ($2 == verdict || verdict == "inconclusive") && off <= 5 && off >= -5
-        printf "%-4s %-52s %-12s %9.1f us   program: %-10s %9.1f us %+6.1f%%\n",
-            ok ? "ok" : "MISS", program, verdict, span, $2, $4, off
-        exit !ok }' <<<"$printed" || missed=$((missed + 1))
-done <cases.txt
-((missed == 0)) || { echo "$missed reproducers differ from concbench" >&2 && exit 1; }
+    ok = verdict in (own_verdict, "inconclusive") and abs(off) <= 0.05
+    missed += not ok
+    print(f"{'ok' if ok else 'MISS':4} {program:52} {verdict:12} {span:9.1f} us   program: {own_verdict:10} {own_span:9.1f} us {off:+6.1%}")
+sys.exit(f"{missed} reproducers differ from concbench" if missed else 0)
+PYTHON

@@ -24,29 +24,25 @@ pub fn evaluate(text: &str) -> bool {
     Evaluator::new(&names).resolve(Value::Text(text.into())).is_ok()
 }
 
-/// Plans an experiment and, unless it has over `most` operations, predicts it and prints its table.
-pub fn predict(text: &str, most: usize) -> Option<String> {
+/// Plans an experiment, unless it has over `most` operations, and hands `use_it` a function that
+/// simulates and analyses it and gives its table.
+pub fn with_plan(text: &str, most: usize, use_it: impl FnOnce(&mut dyn FnMut() -> String)) -> Option<()> {
     let profile = Profile::find(Path::new(Profile::DEFAULT)).ok()?;
     let experiment = Experiment::parse("input", Source::new("input", text)).ok()?;
     let batches = runner::plan(&experiment, &[], &profile.limits).ok()?;
-    if batches
-        .iter()
-        .flatten()
-        .map(|planned| planned.plan.ops.len().max(planned.plan.work.len()))
-        .sum::<usize>()
-        > most
-    {
-        return None;
-    }
+    let sizes = batches.iter().flatten().map(|planned| planned.plan.ops.len().max(planned.plan.work.len()));
     let mut backend = Backend::Model(Box::new(profile));
-    let mut record = backend.begin(&experiment, 0, String::new());
-    record.cases = batches.iter().flat_map(|batch| backend.run(batch)).collect();
-    Some(report::render(&[record], Format::Table))
+    (sizes.sum::<usize>() <= most).then(|| {
+        use_it(&mut || {
+            let mut record = backend.begin(&experiment, 0, String::new());
+            record.cases = batches.iter().flat_map(|batch| backend.run(batch)).collect();
+            report::render(&[record], Format::Table)
+        })
+    })
 }
 
 /// Imports and analyses a profiler trace, and gives the number of findings.
 pub fn analyze(bytes: &[u8]) -> Option<usize> {
-    let devices =
-        import::from_reader(bytes).ok()?.devices(&Window { from: None, to: None, range: None }).ok()?;
+    let devices = import::from_reader(bytes).ok()?.devices(&Window::default()).ok()?;
     Some(devices.into_iter().map(|mut device| Trial::new(&mut device.trace, None).findings.len()).sum())
 }

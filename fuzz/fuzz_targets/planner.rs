@@ -1,5 +1,5 @@
 #![no_main]
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
-    concbench::unstable::predict(text, 400);
+    concbench::unstable::with_plan(text, 400, |predict| drop(predict()));
 });

@@ -118,7 +118,7 @@ impl Run<'_> {
             if differs
                 || kernel.code.kind == KernelKind::Occupancy
                 || kernel.shape.registers > BASE_REGISTERS
-                || kernel.shape.shared > 8
+                || kernel.shape.shared > 16
             {
                 let doubt = if differs { format!(", where `wave` assumed {planned}") } else { String::new() };
                 notes.push(format!(

@@ -170,7 +170,7 @@ fn block(kind: KernelKind, fields: &Fields, scope: &Scope) -> Checked<Shape> {
         if !threads.is_multiple_of(32) {
             return problem(span("threads"), "a reduction needs whole warps", "use a multiple of 32 threads");
         }
-        shared = shared.max(8);
+        shared = shared.max(16);
     }
     Ok(Shape { blocks: 1, threads, registers, shared })
 }
