@@ -11,10 +11,10 @@ use std::{
 
 use super::{
     prepare::{Packed, Prepared},
-    stock::{Stock, entry, support_launch},
+    stock::{Stock, entry},
 };
 use crate::{
-    cuda::{self, Arguments, Event, Function, Module, Owned, Place, Stream},
+    cuda::{self, Event, Function, Module, Owned, Place, Stream},
     gpu::{
         board::{Board, Gate, Position},
         protocol::Report,
@@ -131,8 +131,7 @@ impl Prepared {
     /// Launches an empty kernel in each of the thread's streams. Other cases have run since the last
     /// trial, and a first launch on cold caches, or from a new thread, costs several times the usual.
     fn touch_streams(&self, thread: u32, stock: &Stock) -> cuda::Result {
-        let launch =
-            support_launch(1, 1, Arguments { record: stock.records.address(), ..Arguments::default() });
+        let launch = stock.empty_launch();
         let mut seen = vec![false; self.streams.len()];
         let used = self
             .plan
@@ -145,6 +144,15 @@ impl Prepared {
             .map(|s| self.streams[s as usize])
             .collect();
         used.iter().try_for_each(|&stream| self.context.launch(stock.sleep, &launch, stream))?;
+        if let Some(graph) = self.empty_graph.as_deref().filter(|_| thread == 0) {
+            let own = self
+                .plan
+                .graphs
+                .iter()
+                .map(|graph| self.streams[graph.stream as usize])
+                .filter(|stream| used.contains(stream));
+            own.take(used.len()).try_for_each(|stream| self.context.launch_graph(*graph, stream))?;
+        }
         used.iter().try_for_each(|&stream| self.context.sync_stream(stream))
     }
 

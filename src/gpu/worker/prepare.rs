@@ -37,6 +37,8 @@ pub struct Prepared {
     pub bare: bool,
     pub granted: Granted,
     pub graphs: Vec<Option<Owned<Graph>>>,
+    /// If there are graphs: one to warm the host's caches with.
+    pub empty_graph: Option<Owned<Graph>>,
     /// Each list has an entry for every index of the plan; those of other processes are `None`.
     pub work: Vec<Option<Packed>>,
     /// Before and after each copy and memset, where they are needed.
@@ -65,6 +67,7 @@ impl Prepared {
             results: context.buffer(Place::Device, fixed_bytes + blocks * BLOCK_BYTES)?,
             events: (0..plan.events).map(|_| None).collect(),
             graphs: plan.graphs.iter().map(|_| None).collect(),
+            empty_graph: (!plan.graphs.is_empty()).then(|| stock.empty_graph()).transpose()?,
             granted: Granted::default(),
             work: Vec::new(),
             timers: Vec::new(),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, ffi::CString, sync::Arc, thread};
 
 use super::collect::Stamps;
 use crate::{
-    cuda::{self, Arguments, Buffer, Context, Event, Function, Launch, Module, Owned, Place, Stream},
+    cuda::{self, Arguments, Buffer, Context, Event, Function, Graph, Launch, Module, Owned, Place, Stream},
     device::{Limits, Shape},
     kernels::{self, Code, KernelKind},
     outcome::Stop,
@@ -98,6 +98,17 @@ impl Stock {
                 .insert(key, (self.context.function(*module, &entry(&kernel.code), shared)?, module));
         }
         Ok(self.functions[&key].0)
+    }
+
+    pub fn empty_launch(&self) -> Launch {
+        support_launch(1, 1, Arguments { record: self.records.address(), ..Arguments::default() })
+    }
+
+    /// A graph of one empty kernel.
+    pub fn empty_graph(&self) -> cuda::Result<Owned<Graph>> {
+        let capture = self.context.begin_capture(*self.stream)?;
+        let launched = self.context.launch(self.sleep, &self.empty_launch(), *self.stream);
+        launched.and(capture.finish())
     }
 
     pub fn buffer(&mut self, purpose: Purpose, bytes: u64) -> cuda::Result<Arc<Buffer>> {
