@@ -201,3 +201,12 @@ fn the_docs_name_every_key_and_metric() {
         );
     }
 }
+
+#[test]
+fn the_manuals_example_does_what_it_expects() {
+    let page = std::fs::read_to_string(repository().join("docs/writing.md")).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.write("free.toml", page.split("```toml").nth(1).unwrap().split("```").next().unwrap());
+    assert_eq!(sandbox.run("run free.toml --check --backend model --format csv").exits(0).rows().len(), 4);
+    assert_eq!(sandbox.run("run free.toml --set fill=0.75 --format csv").rows()[1]["verdict"], "contended");
+}
