@@ -110,6 +110,9 @@ impl Expectation {
                 else {
                     return Some(format!("{wanted}, but there is no such result to check"));
                 };
+                let is_literal = bound.value.to_string().trim().parse::<f64>().is_ok();
+                let against =
+                    if is_literal { String::new() } else { format!(" against {}", significant(limit)) };
                 let holds = match *operator {
                     ">=" => value >= limit,
                     "<=" => value <= limit,
@@ -118,8 +121,7 @@ impl Expectation {
                     "!=" => value != limit,
                     _ => value == limit,
                 };
-                (!holds)
-                    .then(|| format!("{wanted}, found {} against {}", significant(value), significant(limit)))
+                (!holds).then(|| format!("{wanted}, found {}{against}", significant(value)))
             }
         }
     }

@@ -143,7 +143,7 @@ impl Scope {
 
     pub fn duration(&self, field: &Field) -> Checked<Ns> {
         let Value::Time(ns) = self.value(field)? else {
-            let message = format!("`{}` is a duration and has no unit", field.key);
+            let message = format!("`{}` is a duration and has no unit of time", field.key);
             return problem(&field.span, message, "add ns, us, ms or s, in quotes: \"2ms\"");
         };
         Ok(within(field, ns.round(), 0, limits::DURATION as u64, |ns| write_time(ns as f64))? as Ns)

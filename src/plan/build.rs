@@ -53,6 +53,11 @@ pub(super) struct Builder<'a> {
 
 impl Plan {
     pub fn new(case: &Case<'_>, limits: &Limits) -> Checked<Self> {
+        Self::build(case, limits, false)
+    }
+
+    /// Begins again if a stream's name turns out to mean two things, since its first use must change too.
+    fn build(case: &Case<'_>, limits: &Limits, has_clash: bool) -> Checked<Self> {
         let mut scope = case.scope.clone();
         let mut fixed_kernels = HashMap::new();
         for (name, fields) in &case.experiment.kernels {
@@ -79,7 +84,11 @@ impl Plan {
             children: HashMap::new(),
             visited: 0,
         };
+        builder.streams.has_clash = has_clash;
         builder.steps(case.steps())?;
+        if builder.streams.has_clash != has_clash {
+            return Self::build(case, limits, true);
+        }
         if builder.plan.work.is_empty() {
             let message = format!("the variant `{}` gives the GPU nothing to do", case.variant.name);
             return problem(&case.steps()[0].fields.span, message, "add a launch, a copy or a memset");

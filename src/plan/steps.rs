@@ -64,7 +64,7 @@ impl Builder<'_> {
                 "use an ordinary stream",
             );
         }
-        Ok(index)
+        Ok(self.streams.within(index, origin.unwrap_or(index)))
     }
 
     /// `buffer` is the size of the device buffer that the task needs for its stream alone.

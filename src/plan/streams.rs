@@ -28,6 +28,12 @@ pub struct Streams {
     undefined: Vec<(String, Problem)>,
     /// By name, process, and for `per_thread` the thread.
     used: HashMap<(String, u32, u32), u32>,
+    /// By the stream that a branch is named after, and the stream that its graph is launched in.
+    branches: HashMap<(u32, u32), u32>,
+    /// For each stream, the stream that it was first used in: itself, or a graph's.
+    homes: HashMap<u32, u32>,
+    /// Some name has been used in two of those, so branches need streams of their own.
+    pub has_clash: bool,
     pub list: Vec<Stream>,
 }
 
@@ -77,6 +83,22 @@ impl Streams {
         let mut names: Vec<&str> = self.declared.keys().map(String::as_str).collect();
         names.sort_by_key(|name| (name.len(), *name));
         [&names[..], &["legacy", "per_thread"]].concat()
+    }
+
+    /// What `stream` means in a graph that is launched in `origin`, or outside any if that is
+    /// `stream` itself. A branch is not ordered with the stream that it is named after, nor with
+    /// the same branch of a graph in another stream.
+    pub fn within(&mut self, stream: u32, origin: u32) -> u32 {
+        self.has_clash |= *self.homes.entry(stream).or_insert(origin) != origin;
+        if stream == origin || !self.has_clash {
+            return stream;
+        }
+        *self.branches.entry((stream, origin)).or_insert_with(|| {
+            let named = &self.list[stream as usize];
+            let name = format!("{} in {}", named.name, self.list[origin as usize].name);
+            self.list.push(Stream { name, kind: StreamKind::NonBlocking, ..named.clone() });
+            self.list.len() as u32 - 1
+        })
     }
 
     /// The index of the stream that `name`, written at `field`, means on this thread.

@@ -9,7 +9,7 @@ use crate::{
     },
     record::{CaseResult, Origin, Record},
     trace::Cause,
-    units::{count, show_time},
+    units::{count, micros, show_time},
     words::Word,
 };
 
@@ -17,7 +17,7 @@ use crate::{
 pub fn remedy(cause: Cause) -> (&'static str, Option<&'static str>) {
     let (advice, experiment) = match cause {
         Cause::None => return ("Nothing needs fixing.", None),
-        Cause::Unknown => return ("A profiler trace with the host's calls may show more.", None),
+        Cause::Unknown => return ("The timeline shows what ran meanwhile.", None),
         Cause::PageableCopy => ("Use pinned host memory (cudaMallocHost, pin_memory).", "pageable_memcpy"),
         Cause::HostSync => ("Issue all the work before waiting, or order it with events.", "launch_blocking"),
         Cause::ImplicitSync => {
@@ -98,6 +98,13 @@ pub fn sentence(finding: &Finding) -> String {
     };
     let all = match finding.operations {
         1 => String::new(),
+        n if finding.cause == Cause::LaunchBound => {
+            format!(
+                " Issuing {} sooner could gain up to {}.",
+                count(n, "operation"),
+                show_time(finding.lost_ns)
+            )
+        }
         n => format!(" In all it cost {} over {}.", show_time(finding.lost_ns), count(n, "operation")),
     };
     format!("{} {what}: {why} [{}, {}].{all}", finding.victim, finding.cause, finding.evidence)
@@ -112,9 +119,9 @@ pub fn with_interval(estimate: &Estimate, unit: &str) -> String {
 }
 
 /// The variant that shows a cause removed: the first later one, else any, with the same work at the
-/// same sweep point that lacks the cause and is clearly faster.
-fn cure(record: &Record, index: usize, cause: Cause) -> Option<String> {
-    let case = &record.cases[index];
+/// same sweep point that lacks the cause and is clearly faster, by no more than twice what the cause cost.
+fn cure(record: &Record, index: usize, finding: &Finding) -> Option<String> {
+    let (case, cause) = (&record.cases[index], finding.cause);
     let spans = |case: &CaseResult| case.summary.as_ref()?.samples.get(&Metric::Span).cloned();
     let lost = |case: &CaseResult| {
         case.findings.iter().find(|finding| finding.cause == cause).map_or(0, |finding| finding.lost_ns)
@@ -129,6 +136,11 @@ fn cure(record: &Record, index: usize, cause: Cause) -> Option<String> {
     };
     let (before, after) = record.cases.split_at(index);
     after.iter().chain(before).filter(is_peer).find_map(|other| {
+        // A small loss does not explain a large gain.
+        let saved = case.median(Metric::Span)? - other.median(Metric::Span)?;
+        if 2.0 * micros(finding.lost_ns) < saved {
+            return None;
+        }
         // Trials of one round ran side by side, so their ratios are samples of the gain.
         let ratios: Vec<f64> =
             spans(case)?.iter().zip(spans(other)?).map(|(slow, fast)| slow / fast).collect();
@@ -140,10 +152,14 @@ fn cure(record: &Record, index: usize, cause: Cause) -> Option<String> {
     })
 }
 
-/// Whether two cases take about as long on one stream. If not, one is faster by doing less.
+/// Whether two cases move as many bytes and have as much kernel time. If not, one is faster by doing less.
 fn same_amount(a: &CaseResult, b: &CaseResult) -> bool {
-    let serial = |case: &CaseResult| Some(case.median(Metric::Span)? * case.median(Metric::Speedup)?);
-    serial(a).zip(serial(b)).is_some_and(|(a, b)| (0.6..1.67).contains(&(a / b)))
+    let amount = |case: &CaseResult| {
+        let ops = &case.trace()?.ops;
+        let kernels = ops.iter().filter(|op| op.is_kernel()).filter_map(|op| op.alone).sum::<i64>();
+        Some((ops.iter().map(|op| op.bytes).sum::<u64>(), kernels.max(1) as f64))
+    };
+    amount(a).zip(amount(b)).is_some_and(|(a, b)| a.0 == b.0 && (0.8..1.25).contains(&(a.1 / b.1)))
 }
 
 /// One paragraph for each of a case's findings, the most costly first.
@@ -153,7 +169,7 @@ pub fn paragraphs(record: &Record, index: usize) -> Vec<String> {
         let pointer = experiment
             .filter(|_| record.origin == Origin::Imported)
             .map(|name| format!(" See `concbench run {name}`."));
-        let shown = cure(record, index, finding.cause).or(pointer).unwrap_or_default();
+        let shown = cure(record, index, finding).or(pointer).unwrap_or_default();
         format!("{} {advice}{shown}", sentence(finding))
     };
     record.cases[index].findings.iter().map(paragraph).collect()

@@ -185,7 +185,7 @@ fn the_docs_name_every_key_and_metric() {
     while let Some(value) = pending.pop() {
         for key in value["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
             assert!(
-                [format!("`{key}`"), format!("`[{key}"), format!("{key} = ")]
+                [format!("`{key}`"), format!("[{key}"), format!("{key} = ")]
                     .iter()
                     .any(|form| docs.contains(form)),
                 "{key}"
@@ -209,4 +209,34 @@ fn the_manuals_example_does_what_it_expects() {
     sandbox.write("free.toml", page.split("```toml").nth(1).unwrap().split("```").next().unwrap());
     assert_eq!(sandbox.run("run free.toml --check --backend model --format csv").exits(0).rows().len(), 4);
     assert_eq!(sandbox.run("run free.toml --set fill=0.75 --format csv").rows()[1]["verdict"], "contended");
+}
+
+#[test]
+fn a_graphs_branch_is_not_the_stream_of_its_name() {
+    let sandbox = Sandbox::new();
+    let outcome = |steps: &str| {
+        let rest = "streams = { a = {}, b = {} }\nkernels.k = { kind = 'busy_sleep', duration = '2ms' }";
+        sandbox.write("e.toml", format!("title = 't'\nsteps = [{steps}]\n{rest}"));
+        let row = sandbox.run("run e.toml --format csv").exits(0).rows().remove(0);
+        format!("{} {}", row["verdict"], row["cause"])
+    };
+    let branch = "{ graph = 'b', steps = [{ launch = 'k', stream = 'a' }] }";
+    assert_eq!(
+        outcome(&format!("{{ graph = 'a', steps = [{{ launch = 'k' }}] }}, {branch}")),
+        "concurrent none"
+    );
+    assert_eq!(outcome(&format!("{branch}, {{ launch = 'k', stream = 'b' }}")), "serialized event_wait");
+}
+
+#[test]
+fn a_gain_is_quoted_only_by_the_finding_that_explains_it() {
+    let sandbox = Sandbox::new();
+    let text =
+        |arguments| sandbox.run(arguments).exits(0).out.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(text("run copy_compute_pipeline").contains("The variant four_chunks is predicted to be"));
+    let jobs = text("run many_small_jobs --set fill=0.6 --set kernel_time=2ms --set workers=4");
+    assert!(
+        jobs.contains("[launch_bound, observed]") && !jobs.contains("off this thread. The variant mps"),
+        "{jobs}"
+    );
 }

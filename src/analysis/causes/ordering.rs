@@ -72,7 +72,10 @@ impl Replay<'_> {
     fn leave(&mut self, stream: u32, op: Option<u32>) {
         let info = &self.trace.streams[stream as usize];
         let tail = self.later(self.streams[stream as usize].tail, op);
-        self.streams[stream as usize].tail = tail;
+        let state = &mut self.streams[stream as usize];
+        if std::mem::replace(&mut state.tail, tail) != tail {
+            state.behind = None;
+        }
         let mut fence = self.fences.get(&info.process).copied().unwrap_or_default();
         match info.kind {
             StreamKind::Legacy => fence.legacy = self.later(fence.legacy, tail),
@@ -125,6 +128,10 @@ pub fn constraints(trace: &Trace) -> Vec<Constraint> {
             if behind.is_none() && call.kind == CallKind::GraphLaunch { replay.end(tail) } else { Ns::MIN };
         for op in ops {
             constraints[op as usize] = Constraint { not_before, behind, blind_wait };
+            if trace.ops[op as usize].stream != stream && call.stream.is_some() {
+                // The stream that a graph is launched in waits for all its branches.
+                replay.follow(stream, Some(op), Cause::EventWait);
+            }
             replay.leave(stream, Some(op));
         }
     }

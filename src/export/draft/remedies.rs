@@ -80,7 +80,10 @@ impl Remedy {
             Self::NoFree => {
                 "Memory is freed after the work. Assumes that there is room to keep it until then."
             }
-            Self::Preloaded => "Every kernel is loaded beforehand. This needs nothing of the data.",
+            Self::Preloaded => {
+                "Every kernel is loaded beforehand. This needs nothing of the data. The draft lacks the GPU's \
+                 wait for a load, so the real gain can be far larger: see `concbench run lazy_loading`."
+            }
             Self::MoreConnections => "There are 32 work queues. This needs nothing of the data.",
             Self::Graph => {
                 "The work between two waits of the host is one graph, and the graphs run in turn. Assumes that \
