@@ -9,6 +9,7 @@ use crate::{
         stats::{Estimate, rank_test},
     },
     record::Origin,
+    trace::Cause,
     words::words,
 };
 
@@ -23,6 +24,8 @@ words! {
 }
 
 const SIGNIFICANCE: f64 = 0.05;
+/// A host's launch rate is steady within a process, and differs by up to this between processes.
+const HOST_NOISE: f64 = 0.25;
 
 #[derive(Debug, Clone, Serialize)]
 pub struct Effect {
@@ -33,6 +36,9 @@ pub struct Effect {
     /// Of the rank test, corrected for all the tests of its set. Two predictions have no noise to test.
     pub p: Option<f64>,
     pub shift: Shift,
+    /// The least change that reruns do not show by themselves.
+    #[serde(skip)]
+    noise: f64,
 }
 
 impl Effect {
@@ -45,7 +51,20 @@ impl Effect {
             let samples = a.samples.get(&metric).zip(b.samples.get(&metric));
             let p = (!is_exact).then(|| samples.map_or(1.0, |(a, b)| rank_test(a, b)));
             let ratio = after.over(before)?;
-            Some(Self { metric, before: before.median, after: after.median, ratio, p, shift: Shift::Same })
+            let noise = if [a, b].iter().all(|summary| summary.cause == Cause::LaunchBound) {
+                HOST_NOISE
+            } else {
+                0.0
+            };
+            Some(Self {
+                noise,
+                metric,
+                before: before.median,
+                after: after.median,
+                ratio,
+                p,
+                shift: Shift::Same,
+            })
         };
         let columns = base.record.experiment.columns.iter().copied().filter(|&metric| metric != Metric::Span);
         [Metric::Span].into_iter().chain(columns).filter_map(effect).collect()
@@ -59,7 +78,8 @@ impl Effect {
         };
         let shift = side(self.ratio.median);
         let is_clear = self.ratio.interval.is_some_and(|(low, high)| side(low) == side(high));
-        let is_sure = self.p.is_none_or(|p| p < SIGNIFICANCE && is_clear);
+        let is_large = self.ratio.median.max(1.0 / self.ratio.median) > 1.0 + self.noise;
+        let is_sure = self.p.is_none_or(|p| p < SIGNIFICANCE && is_clear && is_large);
         self.shift = if is_sure || shift == Shift::Same { shift } else { Shift::Inconclusive };
     }
 }

@@ -25,11 +25,28 @@ fn set_spans(record: &mut Value, first: f64, step: f64) {
 }
 
 #[test]
-fn the_committed_sets_agree_on_verdicts_and_differ_in_bandwidth() {
+fn the_committed_sets_differ_in_bandwidth_and_only_in_the_verdicts_that_the_docs_list() {
     let desk = Desk::new();
     std::os::unix::fs::symlink(repository("results"), desk.path("results")).unwrap();
-    let found = desk.run(0, "compare results/h100 results/h200 --check --format json").out;
+    let found = desk.run(0, "compare results/h100 results/h200 --format json").out;
     let found: Value = serde_json::from_str(&found).unwrap();
+    let page = std::fs::read_to_string(repository("docs/results.md")).unwrap();
+    let section = page.split("### The committed sets").nth(1).unwrap().split("\n#").next().unwrap();
+    let listed: Vec<&str> =
+        section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
+    let name = |row: &Value| {
+        ["experiment", "variant", "params"].map(|key| row[key].as_str().unwrap()).join(" ").trim().to_owned()
+    };
+    assert_eq!(
+        found["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|row| row["alarm"] == true)
+            .map(name)
+            .collect::<Vec<_>>(),
+        listed
+    );
     let is_wanted = |row: &&Value| {
         row["experiment"] == "memory_bandwidth" && row["variant"] == "reduction" && row["set"] == "h200"
     };
@@ -96,6 +113,14 @@ fn timing_is_gated_only_on_request_and_beyond_doubt() {
         &desk.run(0, "compare base noisy --check --tolerance 5%").err,
         &["0 alarms and 1 inconclusive"],
     );
+    for (name, first) in [("paced", 1000.0), ("wandered", 1200.0), ("doubled", 2000.0)] {
+        desk.measured(name, NAME, |record| {
+            set_spans(record, first, 1.0);
+            case(record, "pinned")["summary"]["cause"] = json!("launch_bound");
+        });
+    }
+    assert_has(&desk.run(0, "compare paced wandered --check --tolerance 5%").err, &["1 inconclusive"]);
+    desk.run(1, "compare paced doubled --check --tolerance 5%");
     for bad in ["5", "-1%", "nan%", "soon"] {
         assert_has(&desk.run(2, &format!("compare base slow --tolerance={bad}")).err, &["such as 5%"]);
     }
