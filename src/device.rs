@@ -7,6 +7,9 @@ use crate::words::words;
 /// The most kernels that are resident at once, on every GPU from sm_70 on.
 pub const RESIDENT_GRIDS: usize = 128;
 
+/// A block that wants more shared memory than this must ask for it before its launch.
+pub const SHARED_WITHOUT_ASKING: u32 = 48 * 1024;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Limits {
     /// Compute capability times ten: 90 for sm_90.

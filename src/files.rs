@@ -4,7 +4,7 @@ use std::{
     fs::{File, Permissions},
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use tempfile::NamedTempFile;
@@ -64,6 +64,20 @@ pub fn create(path: &Path, contents: &[u8]) -> Result<bool> {
         Err(e) if e.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
         Err(e) => Err(Error::writing(path, &e.error)),
     }
+}
+
+/// If `path` has something other than `contents`, copies that to the first free `PATH.N.bak`.
+pub fn back_up(path: &Path, contents: &[u8]) -> Result<Option<PathBuf>> {
+    let old =
+        if path.is_file() { std::fs::read(path).map_err(|e| Error::reading(path, &e))? } else { Vec::new() };
+    for number in (1..).take_while(|_| !old.is_empty() && old != contents) {
+        let mut backup = path.as_os_str().to_owned();
+        backup.push(format!(".{number}.bak"));
+        if create(backup.as_ref(), &old)? {
+            return Ok(Some(backup.into()));
+        }
+    }
+    Ok(None)
 }
 
 fn stage(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {

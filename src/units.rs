@@ -15,6 +15,11 @@ pub fn micros(time: Ns) -> f64 {
     time as f64 / US as f64
 }
 
+/// To four decimals, which is finer than any figure here is known, and prints without binary noise.
+pub fn tidy(value: f64) -> f64 {
+    (value * 1e4).round() / 1e4 + 0.0
+}
+
 /// Three significant digits, or every digit before the point.
 pub fn significant(value: f64) -> String {
     let decimals = match value.abs() {

@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     trace::{Cause, Trace},
+    units::tidy,
     words::words,
 };
 
@@ -107,7 +108,7 @@ impl Summary {
         let (cause, caused) = mode(trials.iter().map(Trial::cause))?;
         let mut samples = BTreeMap::<Metric, Vec<f64>>::new();
         for (metric, value) in trials.iter().flat_map(|trial| &trial.metrics) {
-            samples.entry(*metric).or_default().push((value * 1e4).round() / 1e4 + 0.0);
+            samples.entry(*metric).or_default().push(tidy(*value));
         }
         Some(Self {
             verdict: if agreeing as f64 >= AGREEMENT * trials.len() as f64 {

@@ -98,6 +98,9 @@ fn write_draft(path: &Path, devices: &mut [Device], named: bool) -> Result<()> {
     let Device { number, trace, .. } = &mut devices[0];
     let (trial, assumed) = (Trial::new(trace, None), Profile::find(Path::new(Profile::DEFAULT))?.limits);
     let draft = draft::draft(trace, &trial, &assumed, named)?;
+    if let Some(backup) = files::back_up(path, draft.text.as_bytes())? {
+        tell(&format!("the earlier {} is kept as {}", path.display(), backup.display()));
+    }
     files::replace(path, draft.text.as_bytes())?;
     let (file, variants) = (quote(&path.to_string_lossy()), draft.variants.join(", "));
     tell(&format!("drafted device {number}{others}. `concbench run {file}` compares these: {variants}"));

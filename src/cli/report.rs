@@ -65,7 +65,7 @@ impl Trackers {
 
 pub fn run(args: &Args) -> Result<Ending> {
     let sets = args.paths.iter().map(|path| store::load(path)).collect::<Result<Vec<_>>>()?;
-    let sets: Vec<_> = sets.into_iter().flatten().collect();
+    let sets = join_siblings(sets.into_iter().flatten());
     if let Some(path) = &args.html {
         files::replace(path, html::page(&sets).as_bytes())?;
         tell(&format!("wrote {}", path.display()));
@@ -85,6 +85,28 @@ pub fn run(args: &Args) -> Result<Ending> {
     }
     args.trackers.write(&sets)?;
     Ok(Ending::Done)
+}
+
+/// Files that were named one by one from the same folder are one set, not sets to compare.
+fn join_siblings(sets: impl Iterator<Item = ResultSet>) -> Vec<ResultSet> {
+    let (mut joined, mut folders) = (Vec::<ResultSet>::new(), Vec::new());
+    for set in sets {
+        let folder = set.folder.parent().filter(|_| set.folder.is_file()).map(Path::to_owned);
+        let name = &set.records[0].experiment.name;
+        let is_sibling = |(other, home): &(&mut ResultSet, &Option<PathBuf>)| {
+            folder.is_some()
+                && **home == folder
+                && other.records.iter().all(|record| record.experiment.name != *name)
+        };
+        match joined.iter_mut().zip(&folders).find(is_sibling) {
+            Some((other, _)) => other.records.extend(set.records),
+            None => {
+                joined.push(set);
+                folders.push(folder);
+            }
+        }
+    }
+    joined
 }
 
 /// Writes the files that `make` gives for each record, as pairs of a label and the contents.

@@ -11,7 +11,7 @@ use super::{
     CudaError, Event, Function, Green, Module, Result, Stream,
     api::{Api, DeviceResource, Handle},
 };
-use crate::device::{Limits, Shape};
+use crate::device::{Limits, SHARED_WITHOUT_ASKING, Shape};
 
 /// Destroys its handle when it is dropped.
 pub struct Owned<T> {
@@ -194,7 +194,7 @@ impl Context {
         // SAFETY: the name is a C string, and the other pointer is to a local.
         unsafe {
             let function = output(|out| self.api.function(out, module.0, name.as_ptr()))?;
-            if shared > Function::SHARED_WITHOUT_ASKING {
+            if shared > SHARED_WITHOUT_ASKING {
                 self.api.set_function_attribute(function, MAX_DYNAMIC_SHARED, shared as i32)?;
             }
             Ok(Function(function))
@@ -244,8 +244,4 @@ impl Context {
             self.api.create_green_stream(out, green.0, 1, priority)
         })
     }
-}
-
-impl Function {
-    pub const SHARED_WITHOUT_ASKING: u32 = 48 * 1024;
 }

@@ -6,7 +6,7 @@ use crate::{
     cuda::DeviceInfo,
     record::{CaseResult, Record},
     trace::{Call, CallKind, Trace},
-    units::{MS, Ns, US},
+    units::{MS, Ns, US, tidy},
 };
 
 pub const EXPERIMENT: &str = include_str!("../../profiles/calibration.toml");
@@ -120,8 +120,7 @@ impl Readings<'_> {
     fn rates(&self) -> Reading<Rates> {
         let rate =
             |variant| self.metric(variant, Metric::Bandwidth).map(|rate| (rate * 100.0).round() / 100.0);
-        let each_thread =
-            |variant, threads: f64| rate(variant).map(|rate| (rate / threads * 1e4).round() / 1e4);
+        let each_thread = |variant, threads: f64| rate(variant).map(|rate| tidy(rate / threads));
         Ok(Rates {
             upload: rate("upload")?,
             download: rate("download")?,

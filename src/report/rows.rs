@@ -6,6 +6,7 @@ use super::{explain, text};
 use crate::{
     analysis::Metric,
     record::{CaseResult, Origin, Record},
+    units::tidy,
     words::Word,
 };
 
@@ -31,8 +32,6 @@ fn row(record: &Record, case: &CaseResult) -> Map<String, Value> {
     }) else {
         unreachable!("it is written as an object")
     };
-    // A median of two samples has a digit more than they have, and binary fractions many more.
-    let tidy = |value: f64| (value * 1e4).round() / 1e4;
     for metric in Metric::ALL {
         let estimate = summary.and_then(|summary| summary.estimates.get(metric));
         row.insert(metric.to_string(), json!(estimate.map(|estimate| tidy(estimate.median))));

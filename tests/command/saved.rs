@@ -102,3 +102,28 @@ fn the_committed_results_are_whole_and_of_this_catalogue() {
         }
     }
 }
+
+#[test]
+fn a_draft_keeps_the_file_that_it_replaces() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mine.toml", "edited");
+    let command = format!(
+        "analyze {} --draft mine.toml",
+        repository().join("tests/traces/torch_item.json.gz").display()
+    );
+    sandbox.run(&command).exits(0).says("kept as mine.toml.1.bak");
+    sandbox.run(&command).exits(0);
+    assert_eq!(fs::read(sandbox.path("mine.toml.1.bak")).unwrap(), b"edited");
+    assert!(!sandbox.path("mine.toml.2.bak").exists());
+}
+
+#[test]
+fn a_report_of_one_folders_files_does_not_compare_them() {
+    let sandbox = Sandbox::new();
+    sandbox.run("run mps pageable_memcpy --out out").exits(0);
+    sandbox.run("report out/mps.json out/pageable_memcpy.json --html page.html").exits(0);
+    let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
+    assert!(
+        page.contains("time_sliced") && page.contains("no_copy") && !page.contains("against the baseline")
+    );
+}

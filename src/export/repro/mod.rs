@@ -8,10 +8,10 @@ use calls::{Calls, block, create_stream, entry, folded};
 
 use super::fold::{Line, Node, fold};
 use crate::{
+    device::SHARED_WITHOUT_ASKING,
     kernels::BASE_REGISTERS,
     plan::{Action, Graph, Load, Memory, Plan, Task},
     trace::StreamKind,
-    units::KIB,
 };
 
 /// After a line `// @NAME`, up to the next, comes a part that is there only if the case uses NAME.
@@ -26,8 +26,6 @@ void warm_up() {
 ";
 /// In a worker, `i` is the number of the thread.
 const INNER_INDICES: [char; 3] = ['j', 'k', 'l'];
-/// A block gets this much shared memory without asking.
-const SHARED_WITHOUT_ASKING: u64 = 48 * KIB;
 
 /// What a plan has that a program cannot express.
 pub fn obstacles(plan: &Plan) -> Vec<&'static str> {
@@ -211,8 +209,7 @@ fn preparation(plan: &Plan, calls: &Calls) -> Vec<Line> {
             _ => format!("CHECK(cudaMalloc(&{name}, {bytes}));"),
         });
     }
-    let large =
-        calls.launchers.iter().filter(|(kernel, ..)| u64::from(kernel.shape.shared) > SHARED_WITHOUT_ASKING);
+    let large = calls.launchers.iter().filter(|(kernel, ..)| kernel.shape.shared > SHARED_WITHOUT_ASKING);
     let large: BTreeSet<(u32, String)> =
         large.map(|(kernel, ..)| (kernel.shape.shared, entry(kernel))).collect();
     texts.extend(large.iter().map(|(bytes, code)| {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, ffi::CString, sync::Arc, thread};
 use super::collect::Stamps;
 use crate::{
     cuda::{self, Arguments, Buffer, Context, Event, Function, Graph, Launch, Module, Owned, Place, Stream},
-    device::{Limits, Shape},
+    device::{Limits, SHARED_WITHOUT_ASKING, Shape},
     kernels::{self, Code, KernelKind},
     outcome::Stop,
     plan::{Kernel, Load},
@@ -91,7 +91,7 @@ impl Stock {
 
     pub fn function(&mut self, kernel: &Kernel) -> cuda::Result<Function> {
         let shared = kernel.shape.shared;
-        let key = (kernel.code, if shared > Function::SHARED_WITHOUT_ASKING { shared } else { 0 });
+        let key = (kernel.code, if shared > SHARED_WITHOUT_ASKING { shared } else { 0 });
         if !self.functions.contains_key(&key) {
             let module = self.context.module(&kernel.code.ptx())?;
             self.functions

@@ -8,6 +8,7 @@ use crate::{
     analysis::Metric,
     compare::{Comparison, Entry, Row},
     report::text,
+    units,
     words::Word,
 };
 
@@ -16,7 +17,7 @@ fn fields(comparison: &Comparison<'_>, row: &Row<'_>, set: usize) -> Map<String,
     let (entry, base, span) = (cell.entry, row.base(), cell.span());
     let (after, before) = (entry.and_then(Entry::summary), base.and_then(Entry::summary));
     let (low, high) = span.and_then(|span| span.ratio.interval).unzip();
-    let tidy = |value: Option<f64>| json!(value.map(|value| (value * 1e4).round() / 1e4));
+    let tidy = |value: Option<f64>| json!(value.map(units::tidy));
     let Value::Object(mut fields) = json!({
         "experiment": row.first.record.experiment.name,
         "variant": row.first.case.variant,
