@@ -81,10 +81,12 @@ pub fn run(args: &Args) -> Result<Ending> {
             )));
         }
     }
+    let trials: Vec<Trial> = devices.iter_mut().map(|device| Trial::new(&mut device.trace, None)).collect();
     if let Some(path) = &args.draft {
-        write_draft(path, &mut devices, args.kernel_names)?;
+        write_draft(path, &devices, &trials[0], args.kernel_names)?;
     }
-    let sets = [ResultSet { folder: PathBuf::from(file_name(args)), records: vec![record(args, devices)] }];
+    let sets =
+        [ResultSet { folder: PathBuf::from(file_name(args)), records: vec![record(args, devices, trials)] }];
     if let Some(path) = &args.html {
         files::replace(path, html::page(&sets).as_bytes())?;
         tell(&format!("wrote {}", path.display()));
@@ -93,11 +95,11 @@ pub fn run(args: &Args) -> Result<Ending> {
 }
 
 /// Drafts the first device.
-fn write_draft(path: &Path, devices: &mut [Device], named: bool) -> Result<()> {
+fn write_draft(path: &Path, devices: &[Device], trial: &Trial, named: bool) -> Result<()> {
     let others = if devices.len() > 1 { "; --device picks another" } else { "" };
-    let Device { number, trace, .. } = &mut devices[0];
-    let (trial, assumed) = (Trial::new(trace, None), Profile::find(Path::new(Profile::DEFAULT))?.limits);
-    let draft = draft::draft(trace, &trial, &assumed, named)?;
+    let Device { number, trace, .. } = &devices[0];
+    let assumed = Profile::find(Path::new(Profile::DEFAULT))?.limits;
+    let draft = draft::draft(trace, trial, &assumed, named)?;
     if let Some(backup) = files::back_up(path, draft.text.as_bytes())? {
         tell(&format!("the earlier {} is kept as {}", path.display(), backup.display()));
     }
@@ -116,7 +118,7 @@ fn file_name(args: &Args) -> String {
     args.trace.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn record(args: &Args, devices: Vec<Device>) -> Record {
+fn record(args: &Args, devices: Vec<Device>, trials: Vec<Trial>) -> Record {
     let mut names: Vec<&str> =
         devices.iter().map(|device| device.name.as_deref().unwrap_or("an unnamed GPU")).collect();
     names.sort_unstable();
@@ -135,7 +137,7 @@ fn record(args: &Args, devices: Vec<Device>) -> Record {
         columns: vec![Metric::Kernel, Metric::Gap, Metric::Launch],
         ..About::default()
     };
-    let cases: Vec<_> = devices.into_iter().map(case).collect();
+    let cases: Vec<_> = devices.into_iter().zip(trials).map(|(device, trial)| case(device, trial)).collect();
     Record {
         planned_cases: cases.len(),
         cases,
@@ -143,8 +145,7 @@ fn record(args: &Args, devices: Vec<Device>) -> Record {
     }
 }
 
-fn case(Device { number, mut trace, warnings, notes, .. }: Device) -> CaseResult {
-    let trial = Trial::new(&mut trace, None);
+fn case(Device { number, trace, warnings, notes, .. }: Device, trial: Trial) -> CaseResult {
     let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
     case.device = Some(number.to_string());
     case.finish(Finished { warnings, notes, ..Finished::new(vec![trial], vec![trace]) });

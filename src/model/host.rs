@@ -103,7 +103,6 @@ impl Simulation<'_> {
                     .count();
                 costs.graph_launch + costs.graph_branch * (roots as Ns - 1)
             }
-            Action::Alloc { buffer, .. } if memory(buffer) == Memory::Device => costs.alloc,
             Action::Alloc { buffer, .. } if memory(buffer) == Memory::Pinned => costs.alloc_pinned,
             Action::Alloc { .. } => costs.alloc,
             Action::LookUp { .. } if self.host.loads_lazily => costs.load_kernel,
@@ -176,8 +175,8 @@ impl Simulation<'_> {
         match work.task {
             Task::Launch { kernel } => {
                 let process = self.plan.process(&work);
-                let first = self.host.loading.iter().position(|&loading| loading == (process, kernel));
-                if first.map(|at| self.host.loading.remove(at)).is_some() {
+                if let Some(at) = self.host.loading.iter().position(|&loading| loading == (process, kernel)) {
+                    self.host.loading.remove(at);
                     let all = self.all_work(process);
                     self.follow(work.stream, all, Cause::LazyLoading);
                 }

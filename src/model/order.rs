@@ -381,7 +381,9 @@ impl Simulation<'_> {
                 let Node { waiting, wakes, queue, gap, earliest, held: (cause, since), .. } = *follower;
                 edge = later;
                 if waiting > 0 {
-                } else if wakes != NONE {
+                    continue;
+                }
+                if wakes != NONE {
                     self.schedule(self.now + gap, Event::Return(wakes));
                 } else if index as usize >= self.plan.work.len() && queue == NONE {
                     ended.push(index);

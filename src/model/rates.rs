@@ -21,7 +21,6 @@ pub enum Duty {
     Take {
         each: Ns,
         items: u64,
-        counter: u32,
     },
 }
 
@@ -82,7 +81,7 @@ impl Profile {
                     rate: each_thread * f64::from(shape.threads),
                 }
             }
-            Load::Items { each, count } => Duty::Take { each, items: count, counter: work.slot },
+            Load::Items { each, count } => Duty::Take { each, items: count },
         };
         (shape, duty)
     }

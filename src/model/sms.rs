@@ -163,13 +163,10 @@ impl<'a> Context<'a> {
                 carveout_set,
             }
         };
-        let mut kind = match planned.task {
+        let kind = match planned.task {
             Task::Launch { kernel } => *self.kinds[kernel as usize].get_or_insert_with(describe),
             _ => describe(),
         };
-        if let Duty::Take { counter, .. } = &mut kind.duty {
-            *counter = planned.slot;
-        }
         let grid = Grid {
             kind,
             domain,
@@ -214,8 +211,8 @@ impl<'a> Context<'a> {
 
     /// If the batch is of a work queue that has items left: takes a round of them, and gives its length.
     fn take_items(&mut self, batch: &Batch, notes: &mut Notes<'_>) -> Option<Ns> {
-        let Duty::Take { each, items, counter } = self.grids[&batch.work].kind.duty else { return None };
-        let taken = self.taken.entry(counter).or_default();
+        let Duty::Take { each, items } = self.grids[&batch.work].kind.duty else { return None };
+        let taken = self.taken.entry(self.plan.work[batch.work as usize].slot).or_default();
         let round =
             items.saturating_sub(*taken).min(batch.places.iter().map(|place| u64::from(place.1)).sum());
         *taken += round;
@@ -323,7 +320,8 @@ impl<'a> Context<'a> {
     fn start(&mut self, work: u32, places: Vec<(u32, u32)>, notes: &mut Notes<'_>, delay: Ns) {
         let Some(grid) = self.grids.get_mut(&work).filter(|_| !places.is_empty()) else { return };
         let (kind, blocks) = (grid.kind, places.iter().map(|place| u64::from(place.1)).sum::<u64>());
-        if grid.unplaced == kind.shape.blocks {
+        let is_first = grid.unplaced == kind.shape.blocks;
+        if is_first {
             self.resident += 1;
             let op = &mut notes.trace.ops[work as usize];
             // The events that time a memset or a device copy cannot see it wait for room.
@@ -332,7 +330,6 @@ impl<'a> Context<'a> {
                     (notes.now + delay, (grid.held.1, notes.now - grid.held.0));
             }
         }
-        let is_first = grid.unplaced == kind.shape.blocks;
         for &(index, count) in &places {
             let sm = &mut self.sms[index as usize];
             if sm.used[Resource::Blocks as usize] == 0 {

@@ -22,7 +22,7 @@ pub fn table(record: &Record, columns: &[Metric]) -> String {
         if !grid.header.contains(&table::heading(metric)) {
             grid.header.push(table::heading(metric));
             for (row, (_, case)) in grid.rows.iter_mut().zip(table::in_order(record)) {
-                row.push(case.median(metric).map_or(String::new(), |value| table::number(metric, value)));
+                row.push(table::cell(case, metric));
             }
         }
     }

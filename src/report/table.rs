@@ -40,7 +40,7 @@ pub fn number(metric: Metric, value: f64) -> String {
     }
 }
 
-fn cell(case: &CaseResult, metric: Metric) -> String {
+pub fn cell(case: &CaseResult, metric: Metric) -> String {
     case.median(metric).map_or(String::new(), |value| number(metric, value))
 }
 
