@@ -57,31 +57,7 @@ measure baseline
 for ((rerun = 1; rerun <= reruns; rerun++)); do trial "rerun-$rerun"; done
 for fault in CUDA_LAUNCH_BLOCKING CUDA_DEVICE_MAX_CONNECTIONS; do trial "$fault" "$fault=1"; done
 
-python3 - "$out/compared" "${names[@]}" <<'PYTHON' | tee "$out/counts.txt"
-import json, sys
-from collections import Counter
-from pathlib import Path
-
-folder, names = Path(sys.argv[1]), sys.argv[2:]
-groups = {"reruns": [name for name in names if name.startswith("rerun-")]}
-groups.update({f"{name}=1": [name] for name in names if not name.startswith("rerun-")})
-for title, runs in groups.items():
-    for gate, options in ("verdicts", "--check"), ("timing", "--check --tolerance 5%"):
-        codes = [int((folder / f"{run}.{gate}.code").read_text()) for run in runs]
-        found = [json.loads((folder / f"{run}.{gate}.json").read_text()) for run in runs]
-        rows = [row for each in found for row in each["rows"] if row["set"] != each["baseline"]]
-        alarms = [row for row in rows if row["alarm"]]
-        changes = Counter(row["change"] for row in rows)
-        print(
-            f"{title}, {options}: {codes.count(1)} of {len(runs)} runs failed the gate, {codes.count(0)} passed;"
-            f" {len(alarms)} alarms in {len(rows)} cases, {changes['verdict']} changed verdicts,"
-            f" {changes['inconclusive']} inconclusive verdicts"
-        )
-        if title == "reruns":
-            cases = Counter(f"{row['experiment']} {row['variant']} {row['params']}".strip() for row in alarms)
-            for case, times in cases.most_common():
-                print(f"  {times} x {case}")
-PYTHON
+python3 "$(dirname "$0")/count-alarms.py" "$out/compared" "${names[@]}" | tee "$out/counts.txt"
 
 if ((unfinished)); then
   echo "out of time: run the same command again to go on" >&2
