@@ -8,7 +8,7 @@ use crate::{
     },
     device::Limits,
     kernels::{BASE_REGISTERS, KernelKind},
-    trace::{Direction, Op, OpKind, Trace, intervals::Intervals},
+    trace::{Op, Trace, intervals::Intervals},
     units::{Ns, US, count, show_time, write_size},
     variables::CONNECTIONS,
 };
@@ -74,10 +74,9 @@ impl Run<'_> {
                 show_time(typical(&self.instrument_time) as Ns)
             ),
         );
-        let on_device =
-            |op: &&Op| matches!(op.kind, OpKind::Memset | OpKind::Copy { direction: Direction::D2d, .. });
+        let is_slow = |op: &Op| op.alone.is_some_and(|alone| op.end - op.start > 3 * alone + 50 * US);
         warn(
-            self.traces[0].ops.iter().filter(on_device).any(|op| op.alone.is_some_and(|alone| op.end - op.start > 3 * alone + 50 * US)),
+            self.traces[0].ops.iter().any(|op| op.kind.is_driver_kernel() && is_slow(op)),
             "a memset or device copy took far longer than alone; if it waited for SMs, events count that as running, and the overlap is overstated".to_owned(),
         );
         let error = typical(&self.event_error);

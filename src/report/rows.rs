@@ -1,6 +1,6 @@
 //! CSV and JSON: a row for each case. Programs rely on these fields, so they are only ever added to.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{explain, text};
 use crate::{
@@ -13,7 +13,7 @@ use crate::{
 /// The metrics whose interval has columns.
 const WITH_INTERVAL: [Metric; 3] = [Metric::Span, Metric::Overlap, Metric::Speedup];
 
-fn row(record: &Record, case: &CaseResult) -> Map<String, Value> {
+fn row(record: &Record, case: &CaseResult) -> text::Fields {
     let summary = case.summary.as_ref();
     let repeated = summary.filter(|_| record.origin == Origin::Measured);
     let Value::Object(mut row) = json!({
@@ -46,17 +46,9 @@ fn row(record: &Record, case: &CaseResult) -> Map<String, Value> {
 }
 
 pub fn csv(records: &[Record]) -> String {
-    let header =
-        records.first().map(|record| row(record, &CaseResult::new("", Vec::new())).keys().cloned().collect());
-    let cell = |value: Value| match value {
-        Value::Null => String::new(),
-        Value::String(text) => text,
-        number => number.as_f64().unwrap_or_default().to_string(),
-    };
+    let header = records.first().map(|record| row(record, &CaseResult::new("", Vec::new())));
     let rows = records.iter().flat_map(|record| record.cases.iter().map(move |case| row(record, case)));
-    text::csv(
-        header.into_iter().chain(rows.map(|row| row.into_iter().map(|(_, value)| cell(value)).collect())),
-    )
+    text::csv(header, rows, |number| number.as_f64().unwrap_or_default().to_string())
 }
 
 /// The CSV's rows, each with its findings, notes and provenance too.

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, hash::Hash};
 
+use serde_json::{Map, Number, Value};
 use tabled::{
     builder::Builder,
     settings::{Alignment, Padding, Style, Width, object::Columns, peaker::Priority, style::HorizontalLine},
@@ -150,14 +151,31 @@ impl Grid {
     }
 }
 
-/// CSV in which no cell is a formula to a spreadsheet.
-pub fn csv(rows: impl Iterator<Item = Vec<String>>) -> String {
-    let defuse = |cell: String| {
-        let is_formula = cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err();
-        if is_formula { format!("'{}", clean(&cell)) } else { clean(&cell) }
+/// A row of CSV, or an object of JSON.
+pub type Fields = Map<String, Value>;
+
+/// CSV under the keys of `header`, in which no cell is a formula to a spreadsheet.
+pub fn csv(
+    header: Option<Fields>,
+    rows: impl Iterator<Item = Fields>,
+    number: fn(Number) -> String,
+) -> String {
+    let cell = |value| match value {
+        Value::Null => String::new(),
+        Value::Number(value) => number(value),
+        Value::String(text) if is_formula(&text) => format!("'{}", clean(&text)),
+        Value::String(text) => clean(&text),
+        other => other.to_string(),
     };
+    let header = header.map(|fields| fields.keys().cloned().collect::<Vec<_>>());
     let mut writer = csv::Writer::from_writer(Vec::new());
-    rows.for_each(|row| writer.write_record(row.into_iter().map(defuse)).expect("rows have equal lengths"));
+    for row in header.into_iter().chain(rows.map(|row| row.into_values().map(cell).collect())) {
+        writer.write_record(row).expect("rows have equal lengths");
+    }
     String::from_utf8(writer.into_inner().expect("writing to memory cannot fail"))
         .expect("the cells are text")
+}
+
+fn is_formula(cell: &str) -> bool {
+    cell.trim_start().starts_with(['=', '+', '-', '@']) && cell.parse::<f64>().is_err()
 }

@@ -131,6 +131,13 @@ pub enum OpKind {
     HostFunc,
 }
 
+impl OpKind {
+    /// It runs as a kernel of the driver's own, and needs room on the SMs like any other.
+    pub fn is_driver_kernel(self) -> bool {
+        matches!(self, Self::Memset | Self::Copy { direction: Direction::D2d, .. })
+    }
+}
+
 words! {
     /// How an operation's start and end were found.
     pub enum Timing {

@@ -229,8 +229,7 @@ impl<'a> Moment<'a> {
                 return Some(Blame { by: Culprit::Nothing, ..sm_full(op, resource) });
             }
         }
-        if matches!(this.kind, OpKind::Memset | OpKind::Copy { direction: Direction::D2d, .. }) {
-            // These run as kernels of the driver's own, and need room like any other.
+        if this.kind.is_driver_kernel() {
             let limits = self.trace.limits.as_ref()?;
             let full = self.neighbours(op).into_iter().find(|(_, shape)| shape.blocks >= limits.wave(shape));
             if let Some((by, shape)) = full {

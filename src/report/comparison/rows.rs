@@ -1,7 +1,7 @@
 //! CSV and JSON: a row for each case in each set. Programs rely on these fields, so they are only
 //! ever added to.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::detail;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     words::Word,
 };
 
-fn fields(comparison: &Comparison<'_>, row: &Row<'_>, set: usize) -> Map<String, Value> {
+fn fields(comparison: &Comparison<'_>, row: &Row<'_>, set: usize) -> text::Fields {
     let cell = &row.cells[set];
     let (entry, base, span) = (cell.entry, row.base(), cell.span());
     let (after, before) = (entry.and_then(Entry::summary), base.and_then(Entry::summary));
@@ -58,15 +58,9 @@ fn cells<'a, 'b>(comparison: &'a Comparison<'b>) -> impl Iterator<Item = (&'a Ro
 }
 
 pub fn csv(comparison: &Comparison<'_>) -> String {
-    let cell = |(_, value)| match value {
-        Value::Null => String::new(),
-        Value::String(text) => text,
-        other => other.to_string(),
-    };
-    let header = comparison.rows.first().map(|row| fields(comparison, row, 0).keys().cloned().collect());
-    let rows =
-        cells(comparison).map(|(row, set)| fields(comparison, row, set).into_iter().map(cell).collect());
-    text::csv(header.into_iter().chain(rows))
+    let header = comparison.rows.first().map(|row| fields(comparison, row, 0));
+    let rows = cells(comparison).map(|(row, set)| fields(comparison, row, set));
+    text::csv(header, rows, |number| number.to_string())
 }
 
 /// The CSV's rows, each with all its effects, and what else differs between the sets.
