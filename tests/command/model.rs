@@ -1,19 +1,15 @@
 //! How well the model predicts the committed measurements.
 
-use crate::common::{Sandbox, number, repository};
+use crate::common::{Sandbox, committed, number, repository};
 
 /// The figures and misses, as `docs/model.md` gives them. `BLESS=1` writes them there.
 #[test]
 fn the_model_agrees_with_the_measurements_and_the_docs_say_how_well() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().linking("results");
     let (mut cases, mut verdicts, mut spans, mut misses) = (0.0, 0.0, 0.0, String::new());
     for gpu in ["h100", "h200"] {
-        let measured = sandbox
-            .run(&format!("show {} --format csv", repository().join("results").join(gpu).display()))
-            .exits(0)
-            .rows();
-        let predicted =
-            sandbox.run(&format!("run --all --backend model --gpu {gpu} --format csv")).exits(0).rows();
+        let measured = sandbox.rows(&format!("show results/{gpu}"));
+        let predicted = sandbox.rows(&format!("run --all --backend model --gpu {gpu}"));
         assert_eq!(measured.len(), predicted.len());
         for real in &measured {
             let model = predicted
@@ -46,13 +42,12 @@ fn the_model_agrees_with_the_measurements_and_the_docs_say_how_well() {
     );
     assert!(verdicts >= 0.95 * cases && spans >= 0.90 * cases, "{text}");
 
-    let path = repository().join("docs/model.md");
-    let page = std::fs::read_to_string(&path).unwrap();
+    let page = committed("docs/model.md");
     let (before, rest) = page.split_once("<!-- accuracy -->\n").unwrap();
     let (written, after) = rest.split_once("<!-- /accuracy -->").unwrap();
     if std::env::var_os("BLESS").is_some() {
-        return std::fs::write(path, format!("{before}<!-- accuracy -->\n{text}<!-- /accuracy -->{after}"))
-            .unwrap();
+        let page = format!("{before}<!-- accuracy -->\n{text}<!-- /accuracy -->{after}");
+        return std::fs::write(repository("docs/model.md"), page).unwrap();
     }
     assert_eq!(written, text);
 }

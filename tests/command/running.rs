@@ -1,6 +1,6 @@
-use std::process::Stdio;
-
-use crate::common::{Ran, Sandbox, column, number, repository};
+use crate::common::{
+    Ran, Sandbox, assert_fits_a_terminal, assert_has, column, committed, number, start, unwrapped,
+};
 
 #[test]
 fn with_no_gpu_the_first_command_predicts_and_explains() {
@@ -11,11 +11,9 @@ fn with_no_gpu_the_first_command_predicts_and_explains() {
         .says("no GPU")
         .says("pageable_copy")
         .says("████");
-    let text = ran.out.split_whitespace().collect::<Vec<_>>().join(" ");
-    assert!(
-        text.contains("busy on s1 (line 11) was submitted 2.0")
-            && text.contains("pinned is predicted to be 2.00× as fast"),
-        "{text}"
+    assert_has(
+        &ran.out,
+        &["busy on s1 (line 11) was submitted 2.0", "pinned is predicted to be 2.00× as fast"],
     );
     assert!(
         ran.out.lines().filter(|line| line.contains("concurrent  ")).all(|line| line.contains("predicted"))
@@ -27,7 +25,7 @@ fn with_no_gpu_the_first_command_predicts_and_explains() {
                 >= 4
         );
     }
-    let rows = sandbox.run("show out --format csv").rows();
+    let rows = sandbox.rows("show out");
     assert!(
         ["overlap_lo", "overlap_hi", "speedup_lo", "speedup_hi", "trials"]
             .iter()
@@ -48,28 +46,19 @@ fn with_no_gpu_nothing_passes_for_measured() {
 #[test]
 fn the_model_meets_every_expectation_of_the_catalogue() {
     for gpu in ["h100", "h200"] {
-        let rows = Sandbox::new()
-            .run(&format!("run --all --backend model --gpu {gpu} --check --format csv"))
-            .exits(0)
-            .rows();
+        let rows = Sandbox::new().rows(&format!("run --all --backend model --gpu {gpu} --check"));
         assert!(rows.len() > 150);
     }
 }
 
 #[test]
 fn tables_fit_100_columns_and_have_no_colour() {
-    let sandbox = Sandbox::new();
-    let results = repository().join("results");
-    for arguments in [
-        "run --all".to_owned(),
-        format!("show {}", results.display()),
-        "list".to_owned(),
-        "run --help".to_owned(),
-    ] {
-        let output =
-            sandbox.command(&arguments).env("NO_COLOR", "1").env("CLICOLOR_FORCE", "1").output().unwrap();
-        let ran = Ran::from(output).exits(0);
-        assert_eq!(ran.out.lines().find(|line| line.chars().count() > 100 || line.contains('\x1b')), None);
+    let sandbox = Sandbox::new().linking("results");
+    for arguments in ["run --all", "show results", "list", "run --help"] {
+        let ran =
+            Ran::of(sandbox.command(arguments).env("NO_COLOR", "1").env("CLICOLOR_FORCE", "1")).exits(0);
+        assert_fits_a_terminal(&ran.out);
+        assert!(!ran.out.contains('\x1b'), "{arguments}");
     }
 }
 
@@ -80,18 +69,15 @@ fn the_csv_keeps_its_columns() {
                     span_us_hi busy_us overlap overlap_lo overlap_hi speedup speedup_lo speedup_hi slowdown peak gap_us kernel_us \
                     launch_us host_held_us longest_wait_us gb_per_s sms_used least_share jobs_per_s job_median_us job_p99_us \
                     busy_share instrument_cost reason warnings";
-    assert!(ran.out.starts_with(&released.split_whitespace().collect::<Vec<_>>().join(",")));
+    assert!(ran.out.starts_with(&released.replace(' ', ",")));
 }
 
 #[test]
 fn set_overrides_params_and_sweeps() {
     let sandbox = Sandbox::new();
-    let rows = sandbox
-        .run("run pageable_memcpy --set duration=5ms --set memory=pinned --format csv")
-        .exits(0)
-        .rows();
+    let rows = sandbox.rows("run pageable_memcpy --set duration=5ms --set memory=pinned");
     assert!((5000.0..5050.0).contains(&number(&rows[0], "span_us")));
-    let rows = sandbox.run("run oversubscribed_grid --set waves=0.5,3 --format csv").exits(0).rows();
+    let rows = sandbox.rows("run oversubscribed_grid --set waves=0.5,3");
     assert_eq!(column(&rows, "params"), ["waves=0.5", "waves=0.5", "waves=3", "waves=3"]);
     sandbox.run("run pageable_memcpy --set duratoin=5ms").exits(2).says("did you mean `duration`");
     sandbox.run("run pageable_memcpy --set duration=5").exits(2).says("no unit");
@@ -105,7 +91,7 @@ fn jobs_are_counted_and_timed() {
         "title = 't'\nkernels.k = { kind = 'busy_sleep', duration = '30ms' }\n\
          steps = [{ repeat = 5, steps = [{ job = 2, steps = [{ host_work = '10ms' }, { launch = 'k' }, { sync = 'device' }] }] }]",
     );
-    let row = &sandbox.run("run e.toml --format csv").exits(0).rows()[0];
+    let row = &sandbox.rows("run e.toml")[0];
     for (name, wanted) in
         [("jobs_per_s", 50.0), ("job_median_us", 40e3), ("job_p99_us", 40e3), ("busy_share", 0.75)]
     {
@@ -139,14 +125,11 @@ fn the_model_skips_what_it_does_not_know() {
 #[test]
 fn a_profile_file_drives_the_model() {
     let sandbox = Sandbox::new();
-    let profile = std::fs::read_to_string(repository().join("profiles/h100.toml")).unwrap();
+    let profile = committed("profiles/h100.toml");
     sandbox.write("small.toml", profile.replace("sms = 132", "sms = 66"));
     sandbox.write("none.toml", profile.replace("sms = 132", "sms = 0"));
     sandbox.write("e.toml", "title = 't'\nsteps = [{ launch = 'k' }]\nkernels.k = { kind = 'occupancy', duration = '1ms', threads = 1024, blocks = 264 }");
-    assert_eq!(
-        (number(&sandbox.run("run e.toml --gpu small.toml --format csv").rows()[0], "span_us") / 1e3).round(),
-        2.0
-    );
+    assert_eq!((number(&sandbox.rows("run e.toml --gpu small.toml")[0], "span_us") / 1e3).round(), 2.0);
     sandbox.run("run e.toml --gpu none.toml").exits(2).says("limits.sms");
     sandbox.run("run e.toml --gpu h300").exits(2).says("h100, h200");
 }
@@ -154,12 +137,11 @@ fn a_profile_file_drives_the_model() {
 #[test]
 fn a_closed_pipe_is_no_error_and_a_full_one_is() {
     let sandbox = Sandbox::new();
-    let mut child =
-        sandbox.command("run --all").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut child = start(&mut sandbox.command("run --all"));
     drop(child.stdout.take());
-    Ran::from(child.wait_with_output().unwrap()).exits(0);
+    Ran::from(child).exits(0);
     let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
-    Ran::from(sandbox.command("list").stdout(full).output().unwrap()).exits(3).says("cannot write");
+    Ran::of(sandbox.command("list").stdout(full)).exits(3).says("cannot write");
 }
 
 #[test]
@@ -168,8 +150,8 @@ fn completions_schema_and_examples() {
     for shell in ["bash", "zsh", "fish"] {
         sandbox.run(&format!("completions {shell}")).exits(0).says("allow-skipped");
     }
-    let committed = std::fs::read_to_string(repository().join("docs/experiment.schema.json")).unwrap();
-    assert_eq!(sandbox.run("schema").exits(0).out, committed, "write it again with `concbench schema`");
+    let schema = committed("docs/experiment.schema.json");
+    assert_eq!(sandbox.run("schema").exits(0).out, schema, "write it again with `concbench schema`");
     for verb in "run list validate show compare report cite analyze repro doctor calibrate kernel".split(' ')
     {
         sandbox.run(&format!("{verb} --help")).exits(0).says(&format!("  concbench {verb}"));
@@ -178,10 +160,9 @@ fn completions_schema_and_examples() {
 
 #[test]
 fn the_docs_name_every_key_and_metric() {
-    let read = |name: &str| std::fs::read_to_string(repository().join("docs").join(name)).unwrap();
-    let docs = read("format.md") + &read("method.md");
+    let docs = committed("docs/format.md") + &committed("docs/method.md");
     let mut pending =
-        vec![serde_json::from_str::<serde_json::Value>(&read("experiment.schema.json")).unwrap()];
+        vec![serde_json::from_str::<serde_json::Value>(&committed("docs/experiment.schema.json")).unwrap()];
     while let Some(value) = pending.pop() {
         for key in value["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
             assert!(
@@ -204,11 +185,11 @@ fn the_docs_name_every_key_and_metric() {
 
 #[test]
 fn the_manuals_example_does_what_it_expects() {
-    let page = std::fs::read_to_string(repository().join("docs/writing.md")).unwrap();
+    let page = committed("docs/writing.md");
     let sandbox = Sandbox::new();
     sandbox.write("free.toml", page.split("```toml").nth(1).unwrap().split("```").next().unwrap());
-    assert_eq!(sandbox.run("run free.toml --check --backend model --format csv").exits(0).rows().len(), 4);
-    assert_eq!(sandbox.run("run free.toml --set fill=0.75 --format csv").rows()[1]["verdict"], "contended");
+    assert_eq!(sandbox.rows("run free.toml --check --backend model").len(), 4);
+    assert_eq!(sandbox.rows("run free.toml --set fill=0.75")[1]["verdict"], "contended");
 }
 
 #[test]
@@ -217,7 +198,7 @@ fn a_graphs_branch_is_not_the_stream_of_its_name() {
     let outcome = |steps: &str| {
         let rest = "streams = { a = {}, b = {} }\nkernels.k = { kind = 'busy_sleep', duration = '2ms' }";
         sandbox.write("e.toml", format!("title = 't'\nsteps = [{steps}]\n{rest}"));
-        let row = sandbox.run("run e.toml --format csv").exits(0).rows().remove(0);
+        let row = sandbox.rows("run e.toml").remove(0);
         format!("{} {}", row["verdict"], row["cause"])
     };
     let branch = "{ graph = 'b', steps = [{ launch = 'k', stream = 'a' }] }";
@@ -231,8 +212,7 @@ fn a_graphs_branch_is_not_the_stream_of_its_name() {
 #[test]
 fn a_gain_is_quoted_only_by_the_finding_that_explains_it() {
     let sandbox = Sandbox::new();
-    let text =
-        |arguments| sandbox.run(arguments).exits(0).out.split_whitespace().collect::<Vec<_>>().join(" ");
+    let text = |arguments| unwrapped(&sandbox.run(arguments).exits(0).out);
     assert!(text("run copy_compute_pipeline").contains("The variant four_chunks is predicted to be"));
     let jobs = text("run many_small_jobs --set fill=0.6 --set kernel_time=2ms --set workers=4");
     assert!(

@@ -1,35 +1,25 @@
-use std::{fs, process::Stdio};
+use std::fs;
 
-use crate::common::{Sandbox, column, repository};
+use crate::common::{Sandbox, column, committed, parse_rows, repository};
 
 /// Each folder of `tests/formats` has files as a release saved them, and the rows that it printed.
 #[test]
 fn every_released_format_opens_whole() {
-    let sandbox = Sandbox::new();
-    let folders: Vec<_> = fs::read_dir(repository().join("tests/formats"))
+    let sandbox = Sandbox::new().linking("tests/formats");
+    let folders: Vec<_> = fs::read_dir(sandbox.path("formats"))
         .unwrap()
-        .map(|entry| entry.unwrap().path())
+        .map(|entry| format!("formats/{}", entry.unwrap().file_name().display()))
         .collect();
     assert!(!folders.is_empty());
     for folder in folders {
-        let now = sandbox.run(&format!("show {} --format csv", folder.display())).exits(0).rows();
-        let then: Vec<crate::common::Row> = csv::Reader::from_path(folder.join("rows.csv"))
-            .unwrap()
-            .deserialize()
-            .map(Result::unwrap)
-            .collect();
+        let now = sandbox.rows(&format!("show {folder}"));
+        let then = parse_rows(&sandbox.read(&format!("{folder}/rows.csv")));
         assert_eq!(now.len(), then.len());
         assert!(
             now.iter().zip(&then).all(|(now, then)| then.iter().all(|(name, value)| now[name] == *value))
         );
-        assert!(!sandbox.run(&format!("show {}", folder.display())).says("████").out.contains("corrupt"));
-        sandbox
-            .run(&format!(
-                "run {} --backend model --gpu {}",
-                folder.display(),
-                folder.join("profile").display()
-            ))
-            .exits(0);
+        assert!(!sandbox.run(&format!("show {folder}")).exits(0).says("████").out.contains("corrupt"));
+        sandbox.run(&format!("run {folder} --backend model --gpu {folder}/profile")).exits(0);
     }
 }
 
@@ -37,9 +27,9 @@ fn every_released_format_opens_whole() {
 fn out_never_overwrites_unasked() {
     let sandbox = Sandbox::new();
     sandbox.run("run pageable_memcpy --out out").exits(0);
-    let first = fs::read(sandbox.path("out/pageable_memcpy.json")).unwrap();
+    let first = sandbox.read("out/pageable_memcpy.json");
     sandbox.run("run mps pageable_memcpy --gpu h200 --out out").exits(0).says("out/run-2");
-    assert_eq!(fs::read(sandbox.path("out/pageable_memcpy.json")).unwrap(), first);
+    assert_eq!(sandbox.read("out/pageable_memcpy.json"), first);
     assert!(!sandbox.path("out/mps.json").exists() && sandbox.path("out/run-2/mps.json").exists());
     sandbox.run("run pageable_memcpy --gpu h200 --out out --overwrite").exits(0);
     sandbox.run("show out/pageable_memcpy.json").exits(0).says("H200");
@@ -49,16 +39,8 @@ fn out_never_overwrites_unasked() {
 #[test]
 fn runs_that_write_to_one_folder_at_once_all_keep_their_results() {
     let sandbox = Sandbox::new();
-    let start = |n| {
-        sandbox
-            .command(&format!("run pageable_memcpy mps --set size={n} --out out"))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-    };
-    let children: Vec<_> = (1..=8).map(|n| start(n).unwrap()).collect();
-    assert!(children.into_iter().all(|mut child| child.wait().unwrap().success()));
-    let rows = sandbox.run("show out --format csv").exits(0).rows();
+    sandbox.run_at_once((1..=8).map(|n| format!("run pageable_memcpy mps --set size={n} --out out")));
+    let rows = sandbox.rows("show out");
     assert_eq!(rows.len(), 8 * 8);
     assert!((1..=8).all(|n| column(&rows, "params").contains(&format!("size={n}").as_str())));
 }
@@ -67,7 +49,7 @@ fn runs_that_write_to_one_folder_at_once_all_keep_their_results() {
 fn corrupt_and_newer_files_say_so() {
     let sandbox = Sandbox::new();
     sandbox.run("run mps --out out").exits(0);
-    let whole = fs::read_to_string(sandbox.path("out/mps.json")).unwrap();
+    let whole = sandbox.read("out/mps.json");
     let damages = [
         (whole[..whole.len() / 2].to_owned(), 2, "mps.json is corrupt"),
         (String::new(), 2, "mps.json is corrupt"),
@@ -84,17 +66,20 @@ fn corrupt_and_newer_files_say_so() {
 
 #[test]
 fn the_committed_results_are_whole_and_of_this_catalogue() {
-    let catalogue = fs::read_dir(repository().join("experiments")).unwrap().count();
+    let sandbox = Sandbox::new().linking("results");
+    let catalogue = fs::read_dir(repository("experiments")).unwrap().count();
     for gpu in ["h100", "h200"] {
-        let folder = repository().join("results").join(gpu);
-        let rows = Sandbox::new().run(&format!("show {} --format csv", folder.display())).exits(0).rows();
+        let folder = format!("results/{gpu}");
+        let rows = sandbox.rows(&format!("show {folder}"));
         assert!(rows.iter().all(|row| row["origin"] == "measured" && row["status"] == "ok"));
-        let files: Vec<_> =
-            fs::read_dir(folder).unwrap().map(|entry| fs::read(entry.unwrap().path()).unwrap()).collect();
+        let files: Vec<_> = fs::read_dir(repository(&folder))
+            .unwrap()
+            .map(|entry| fs::read(entry.unwrap().path()).unwrap())
+            .collect();
         assert!(files.len() == catalogue && files.iter().map(Vec::len).sum::<usize>() <= 2_000_000);
         for record in files.iter().map(|file| serde_json::from_slice::<serde_json::Value>(file).unwrap()) {
             let name = record["experiment"]["name"].as_str().unwrap();
-            let text = fs::read_to_string(repository().join(format!("experiments/{name}.toml"))).unwrap();
+            let text = committed(&format!("experiments/{name}.toml"));
             assert!(
                 record["experiment"]["text"] == text,
                 "{name} has changed since it was measured on the {gpu}"
@@ -105,15 +90,12 @@ fn the_committed_results_are_whole_and_of_this_catalogue() {
 
 #[test]
 fn a_draft_keeps_the_file_that_it_replaces() {
-    let sandbox = Sandbox::new();
+    let sandbox = Sandbox::new().linking("tests/traces");
     sandbox.write("mine.toml", "edited");
-    let command = format!(
-        "analyze {} --draft mine.toml",
-        repository().join("tests/traces/torch_item.json.gz").display()
-    );
-    sandbox.run(&command).exits(0).says("kept as mine.toml.1.bak");
-    sandbox.run(&command).exits(0);
-    assert_eq!(fs::read(sandbox.path("mine.toml.1.bak")).unwrap(), b"edited");
+    let command = "analyze traces/torch_item.json.gz --draft mine.toml";
+    sandbox.run(command).exits(0).says("kept as mine.toml.1.bak");
+    sandbox.run(command).exits(0);
+    assert_eq!(sandbox.read("mine.toml.1.bak"), "edited");
     assert!(!sandbox.path("mine.toml.2.bak").exists());
 }
 
@@ -122,7 +104,7 @@ fn a_report_of_one_folders_files_does_not_compare_them() {
     let sandbox = Sandbox::new();
     sandbox.run("run mps pageable_memcpy --out out").exits(0);
     sandbox.run("report out/mps.json out/pageable_memcpy.json --html page.html").exits(0);
-    let page = fs::read_to_string(sandbox.path("page.html")).unwrap();
+    let page = sandbox.read("page.html");
     assert!(
         page.contains("time_sliced") && page.contains("no_copy") && !page.contains("against the baseline")
     );

@@ -64,7 +64,7 @@ fn one_of_several_processes_dies_or_hangs() {
 fn a_missing_symbol_skips_the_case_that_needs_it() {
     let machine = Machine::new("")
         .with("LD_LIBRARY_PATH", build_driver("old_driver", &["--cfg=old_driver"]).to_str().unwrap());
-    let rows = machine.run("run green_contexts --trials 1 --format csv").exits(0).rows();
+    let rows = machine.rows("run green_contexts --trials 1");
     assert_eq!(rows[1]["status"], "skipped");
     assert!(
         rows[1]["reason"].contains("too old to have cuDeviceGetDevResource")
@@ -111,5 +111,5 @@ fn a_broken_driver_is_not_papered_over_with_predictions() {
 #[test]
 fn a_driver_with_no_device_gives_predictions() {
     let machine = Machine::new(TWO).with("FAKE_FAULT", "cuInit=>100");
-    assert_eq!(column(&machine.run("run e.toml --format csv").exits(0).rows(), "origin"), ["predicted"; 2]);
+    assert_eq!(column(&machine.rows("run e.toml"), "origin"), ["predicted"; 2]);
 }

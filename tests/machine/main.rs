@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use common::{Ran, Sandbox, repository};
+use common::{Ran, Row, Sandbox, repository};
 
 /// Two variants that are told apart in the driver's log by their kernels' lengths.
 const TWO: &str = r#"
@@ -42,7 +42,7 @@ fn build_driver(name: &str, flags: &[&str]) -> PathBuf {
     let built = scratch.path().join("libcuda.so");
     let mut rustc = Command::new("rustc");
     rustc.args(["--edition=2024", "--crate-type=cdylib", "-Copt-level=1", "-o"]).arg(&built).args(flags);
-    assert!(rustc.arg(repository().join("tests/machine/fake/driver.rs")).status().unwrap().success());
+    assert!(rustc.arg(repository("tests/machine/fake/driver.rs")).status().unwrap().success());
     fs::rename(built, folder.join("libcuda.so.1")).unwrap();
     folder
 }
@@ -65,7 +65,7 @@ impl Machine {
         let text = |path: &Path| path.display().to_string();
         let variables = vec![
             ("LD_LIBRARY_PATH", text(DRIVER.get_or_init(|| build_driver("driver", &[])))),
-            ("PATH", format!("{}:/usr/bin:/bin", text(&repository().join("tests/machine/fake")))),
+            ("PATH", format!("{}:/usr/bin:/bin", text(&repository("tests/machine/fake")))),
             ("FAKE_LOG", text(&sandbox.path("log"))),
             ("TMPDIR", text(&sandbox.path("tmp"))),
         ];
@@ -85,9 +85,14 @@ impl Machine {
 
     /// Runs to the end, after which nothing may be left.
     fn run(&self, arguments: &str) -> Ran {
-        let ran = self.command(arguments).output().unwrap().into();
+        let ran = Ran::of(&mut self.command(arguments));
         assert_eq!(self.leftovers(), Vec::<String>::new());
         ran
+    }
+
+    #[track_caller]
+    fn rows(&self, arguments: &str) -> Vec<Row> {
+        self.run(&format!("{arguments} --format csv")).exits(0).rows()
     }
 
     /// Process and call.
@@ -99,8 +104,12 @@ impl Machine {
             .collect()
     }
 
+    fn calls(&self) -> Vec<String> {
+        self.log().into_iter().map(|(_, call)| call).collect()
+    }
+
     fn has_logged(&self, text: &str) -> bool {
-        self.log().iter().any(|(_, call)| call.contains(text))
+        self.calls().iter().any(|call| call.contains(text))
     }
 
     /// Workers and daemons that still run, and temporary files.

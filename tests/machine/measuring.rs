@@ -24,7 +24,7 @@ fn a_run_is_measured_saved_and_shown_again() {
     );
 
     assert_eq!(machine.sandbox.run("show out --format csv").exits(0).out, run.out);
-    let saved = std::fs::read_to_string(machine.sandbox.path("out/pageable_memcpy.json")).unwrap();
+    let saved = machine.sandbox.read("out/pageable_memcpy.json");
     assert!(
         saved.contains("CUDA_CACHE_PATH")
             && !saved.contains("someone")
@@ -59,7 +59,7 @@ fn a_trial_makes_exactly_the_planned_calls() {
         "#,
     );
     machine.run("run e.toml --trials 1").exits(0);
-    let calls: Vec<String> = machine.log().into_iter().map(|(_, call)| call).collect();
+    let calls = machine.calls();
     assert!(calls.contains(&"cuStreamCreateWithPriority flags=1 priority=-5".to_owned()));
     // A trial begins when the clocks have been aligned, and ends with a sync of the device.
     let first = calls.iter().position(|call| call.contains("work=7000")).unwrap();
@@ -96,10 +96,10 @@ fn the_trials_of_variants_are_interleaved() {
     let machine = Machine::new(TWO);
     machine.run("run e.toml --trials 8").exits(0);
     let mut order: Vec<bool> = machine
-        .log()
+        .calls()
         .iter()
-        .filter(|(_, call)| call.contains("=111000") || call.contains("=222000"))
-        .map(|(_, call)| call.contains("=111"))
+        .filter(|call| call.contains("=111000") || call.contains("=222000"))
+        .map(|call| call.contains("=111"))
         .collect();
     order.dedup();
     assert!(order.len() > 8, "{order:?}");
@@ -118,18 +118,15 @@ fn each_environment_and_process_has_its_own_worker() {
         ]
         "#,
     );
-    let rows = machine.run("run e.toml --trials 3 --format csv").exits(0).rows();
+    let rows = machine.rows("run e.toml --trials 3");
     assert_eq!(column(&rows, "kernels"), ["4", "2"]);
-    assert_eq!(machine.log().iter().filter(|(_, call)| call == "cuInit").count(), 3);
+    assert_eq!(machine.calls().iter().filter(|call| *call == "cuInit").count(), 3);
 }
 
 #[test]
 fn check_tells_a_missed_expectation() {
     let machine = Machine::new(&format!("{TWO}expect = {{ kernel_us = '< first.kernel_us' }}"));
-    assert_eq!(
-        column(&machine.run("run e.toml --trials 3 --format csv").exits(0).rows(), "status"),
-        ["ok", "unexpected"]
-    );
+    assert_eq!(column(&machine.rows("run e.toml --trials 3"), "status"), ["ok", "unexpected"]);
     machine.run("run e.toml --trials 3 --check").exits(1).says("found 222 against 111");
 }
 

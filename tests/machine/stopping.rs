@@ -1,11 +1,8 @@
-use std::{
-    os::unix::process::CommandExt,
-    process::{Command, Stdio},
-};
+use std::{os::unix::process::CommandExt, process::Command};
 
 use crate::{
     Machine,
-    common::{BINARY, Ran, column},
+    common::{BINARY, Ran, Sandbox, column, start},
     eventually,
 };
 
@@ -21,19 +18,11 @@ variants = [{ name = "plain" }, { name = "mps", mps = true }]
 /// Sends a signal to the tool's process group, as a terminal does, in the middle of the second point.
 fn signalled(signal: &str) -> (Machine, Ran) {
     let machine = Machine::new(SLOW);
-    let mut command = machine.command("run e.toml --out out");
-    let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn().unwrap();
+    let child = start(machine.command("run e.toml --out out").process_group(0));
     eventually(|| machine.has_logged("work=300000000"));
-    assert!(
-        Command::new("sh")
-            .arg("-c")
-            .arg(format!("kill -{signal} -{}", child.id()))
-            .status()
-            .unwrap()
-            .success()
-    );
-    let ran = child.wait_with_output().unwrap().into();
-    let rows = machine.sandbox.run("show out --format csv").exits(0).rows();
+    Ran::of(Command::new("sh").arg("-c").arg(format!("kill -{signal} -{}", child.id()))).exits(0);
+    let ran = Ran::from(child);
+    let rows = machine.sandbox.rows("show out");
     assert_eq!(column(&rows, "params"), ["length=1us"; 2]);
     machine.sandbox.run("show out").says("stopped after 2 of 4 cases");
     (machine, ran)
@@ -56,13 +45,11 @@ fn a_killed_parent_does_too() {
 
 #[test]
 fn a_full_disk_keeps_the_last_whole_record() {
-    let sandbox = crate::common::Sandbox::new();
-    let script =
-        format!("ulimit -f 40; exec {BINARY} run oversubscribed_grid --backend model --out out --format csv");
-    let ran: Ran =
-        Command::new("sh").args(["-c", &script]).current_dir(sandbox.path("")).output().unwrap().into();
+    let sandbox = Sandbox::new();
+    let script = r#"ulimit -f 40; exec "$0" run oversubscribed_grid --backend model --out out --format csv"#;
+    let ran = Ran::of(sandbox.program("sh").args(["-c", script, BINARY]));
     let printed = ran.exits(3).says("cannot write").rows();
-    let saved = sandbox.run("show out --format csv").exits(0).rows();
+    let saved = sandbox.rows("show out");
     assert!(!saved.is_empty() && saved.len() < printed.len() && printed.starts_with(&saved));
     assert_eq!(std::fs::read_dir(sandbox.path("out")).unwrap().count(), 1);
 }
