@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{Desk, HOSTILE, repository};
+use crate::{HOSTILE, common::Sandbox};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --remote-debugging-pipe";
@@ -24,13 +24,13 @@ struct Browser {
 }
 
 impl Browser {
-    fn open(desk: &Desk) -> Self {
-        let is_root = desk.path("").metadata().unwrap().uid() == 0;
+    fn open(sandbox: &Sandbox) -> Self {
+        let is_root = sandbox.path("").metadata().unwrap().uid() == 0;
         // Chromium reads the protocol from descriptor 3 and writes it to 4.
         let mut child = Command::new("sh")
             .args(["-c", "exec chromium \"$@\" 3<&0 4>&1 </dev/null >/dev/null 2>&1", "sh"])
             .args(FLAGS.split_whitespace().chain(is_root.then_some("--no-sandbox")))
-            .arg(format!("--user-data-dir={}", desk.path("profile").display()))
+            .arg(format!("--user-data-dir={}", sandbox.path("profile").display()))
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
@@ -75,8 +75,8 @@ impl Browser {
     }
 
     /// Loads a file, which must raise no message and fetch nothing else.
-    fn visit(&mut self, desk: &Desk, file: &str) {
-        let url = format!("file://{}", desk.path(file).display());
+    fn visit(&mut self, sandbox: &Sandbox, file: &str) {
+        let url = format!("file://{}", sandbox.path(file).display());
         self.events.clear();
         self.call("Page.navigate", json!({ "url": url }));
         while !self.events.iter().any(|event| event["method"] == "Page.loadEventFired") {
@@ -124,11 +124,10 @@ impl Drop for Browser {
 #[test]
 #[ignore = "needs Chromium"]
 fn the_catalogue_s_page_renders_offline_at_any_width_in_light_and_dark() {
-    let desk = Desk::new();
-    std::os::unix::fs::symlink(repository("results"), desk.path("results")).unwrap();
-    desk.run(0, "report results/h100 results/h200 --html r.html");
-    let mut browser = Browser::open(&desk);
-    browser.visit(&desk, "r.html");
+    let sandbox = Sandbox::new().linking("results");
+    sandbox.run("report results/h100 results/h200 --html r.html").exits(0);
+    let mut browser = Browser::open(&sandbox);
+    browser.visit(&sandbox, "r.html");
     for width in [1400, 360] {
         browser.assert_fits(width);
     }
@@ -158,19 +157,19 @@ fn the_catalogue_s_page_renders_offline_at_any_width_in_light_and_dark() {
 #[test]
 #[ignore = "needs Chromium"]
 fn hostile_names_stay_text_in_html_svg_and_xml() {
-    let desk = Desk::new();
-    desk.hostile("a");
-    desk.run(0, "report a a --html r.html");
-    desk.run(0, "report a --svg pictures");
-    desk.run(0, "compare a a --junit j.xml");
-    let mut browser = Browser::open(&desk);
-    browser.visit(&desk, "r.html");
+    let sandbox = Sandbox::new();
+    sandbox.hostile("a");
+    sandbox.run("report a a --html r.html").exits(0);
+    sandbox.run("report a --svg pictures").exits(0);
+    sandbox.run("compare a a --junit j.xml").exits(0);
+    let mut browser = Browser::open(&sandbox);
+    browser.visit(&sandbox, "r.html");
     browser.assert_fits(360);
     assert_eq!(browser.ask("document.querySelector('section h2').textContent"), HOSTILE);
-    let junit = format!("new DOMParser().parseFromString({}, 'text/xml')", json!(desk.read("j.xml")));
+    let junit = format!("new DOMParser().parseFromString({}, 'text/xml')", json!(sandbox.read("j.xml")));
     assert_eq!(browser.ask(&format!("{junit}.querySelector('parsererror')")), Value::Null);
     assert_eq!(browser.ask(&format!("{junit}.querySelector('testcase').getAttribute('classname')")), HOSTILE);
-    let picture = desk.path("pictures").read_dir().unwrap().next().unwrap().unwrap().file_name();
-    browser.visit(&desk, &format!("pictures/{}", picture.display()));
+    let picture = sandbox.path("pictures").read_dir().unwrap().next().unwrap().unwrap().file_name();
+    browser.visit(&sandbox, &format!("pictures/{}", picture.display()));
     assert_eq!(browser.ask("document.querySelector('title').textContent"), HOSTILE);
 }

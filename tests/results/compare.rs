@@ -1,15 +1,18 @@
 use serde_json::{Value, json};
 
-use crate::{Desk, HOSTILE, assert_has, case, repository};
+use crate::{
+    HOSTILE, case,
+    common::{Sandbox, assert_fits_a_terminal, assert_has, committed},
+};
 
 const NAME: &str = "pageable_memcpy";
 
-/// A desk with the sets `base` and `new`, of which `new` has been edited.
-fn pair(edit: impl FnOnce(&mut Value)) -> Desk {
-    let desk = Desk::new();
-    desk.measured("base", NAME, |_| {});
-    desk.measured("new", NAME, edit);
-    desk
+/// A sandbox with the sets `base` and `new`, of which `new` has been edited.
+fn pair(edit: impl FnOnce(&mut Value)) -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.measured("base", NAME, |_| {});
+    sandbox.measured("new", NAME, edit);
+    sandbox
 }
 
 fn serialize(record: &mut Value) {
@@ -26,11 +29,9 @@ fn set_spans(record: &mut Value, first: f64, step: f64) {
 
 #[test]
 fn the_committed_sets_differ_in_bandwidth_and_only_in_the_verdicts_that_the_docs_list() {
-    let desk = Desk::new();
-    std::os::unix::fs::symlink(repository("results"), desk.path("results")).unwrap();
-    let found = desk.run(0, "compare results/h100 results/h200 --format json").out;
-    let found: Value = serde_json::from_str(&found).unwrap();
-    let page = std::fs::read_to_string(repository("docs/results.md")).unwrap();
+    let sandbox = Sandbox::new().linking("results");
+    let found = sandbox.run("compare results/h100 results/h200 --format json").exits(0).json();
+    let page = committed("docs/results.md");
     let section = page.split("### The committed sets").nth(1).unwrap().split("\n#").next().unwrap();
     let listed: Vec<&str> =
         section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
@@ -52,89 +53,95 @@ fn the_committed_sets_differ_in_bandwidth_and_only_in_the_verdicts_that_the_docs
     };
     let bandwidth = &found["rows"].as_array().unwrap().iter().find(is_wanted).unwrap()["effects"][1];
     assert_eq!([&bandwidth["metric"], &bandwidth["shift"]], ["gb_per_s", "higher"]);
-    let table = desk.run(0, "compare results/h100 results/h200").out;
-    assert!(table.lines().all(|line| line.chars().count() <= 100), "{table}");
+    let table = sandbox.run("compare results/h100 results/h200").exits(0).out;
+    assert_fits_a_terminal(&table);
 }
 
 #[test]
 fn a_changed_verdict_fails_the_gate_in_every_format() {
-    let desk = pair(serialize);
-    desk.run(0, "compare base new");
-    assert_has(&desk.run(0, "compare base base --check").err, &["check passed"]);
+    let sandbox = pair(serialize);
+    sandbox.run("compare base new").exits(0);
+    assert_has(&sandbox.run("compare base base --check").exits(0).err, &["check passed"]);
     let change = "concurrent, none → serialized, pageable_copy";
     for format in ["table", "csv", "json", "markdown"] {
         assert_has(
-            &desk.run(1, &format!("compare base new --check --format {format} --junit j.xml")).out,
+            &sandbox.run(&format!("compare base new --check --format {format} --junit j.xml")).exits(1).out,
             &[change],
         );
     }
     assert_has(
-        &desk.read("j.xml"),
+        &sandbox.read("j.xml"),
         &["failures=\"1\"", &format!("name=\"pinned\"><failure message=\"{change}")],
     );
-    let csv = desk.run(0, "compare base new --format csv").out;
+    let csv = sandbox.run("compare base new --format csv").exits(0).out;
     assert!(csv.lines().nth(1).unwrap().starts_with("pageable_memcpy,pinned,"), "differences come first");
 }
 
 #[test]
 fn a_case_that_stops_running_fails_the_gate_and_a_new_one_does_not() {
     for status in ["skipped", "failed"] {
-        let desk = pair(|record| {
+        let sandbox = pair(|record| {
             let case = case(record, "pinned");
             (case["status"], case["summary"], case["reasons"]) =
                 (json!(status), Value::Null, json!(["no luck"]));
         });
         assert_has(
-            &desk.run(1, "compare base new --check").out,
+            &sandbox.run("compare base new --check").exits(1).out,
             &[&format!("concurrent → {status}: no luck")],
         );
-        desk.run(0, "compare new base --check");
+        sandbox.run("compare new base --check").exits(0);
     }
-    let desk = pair(|_| {});
-    desk.measured("base", "mps", |_| {});
-    assert_has(&desk.run(1, "compare base new --check").out, &["→ missing"]);
-    desk.run(0, "compare new base --check");
+    let sandbox = pair(|_| {});
+    sandbox.measured("base", "mps", |_| {});
+    assert_has(&sandbox.run("compare base new --check").exits(1).out, &["→ missing"]);
+    sandbox.run("compare new base --check").exits(0);
 }
 
 #[test]
 fn timing_is_gated_only_on_request_and_beyond_doubt() {
-    let desk = Desk::new();
-    desk.measured("base", NAME, |record| set_spans(record, 1000.0, 1.0));
-    desk.measured("slow", NAME, |record| set_spans(record, 1200.0, 1.0));
-    desk.measured("noisy", NAME, |record| set_spans(record, 500.0, 100.0));
+    let sandbox = Sandbox::new();
+    sandbox.measured("base", NAME, |record| set_spans(record, 1000.0, 1.0));
+    sandbox.measured("slow", NAME, |record| set_spans(record, 1200.0, 1.0));
+    sandbox.measured("noisy", NAME, |record| set_spans(record, 500.0, 100.0));
     assert_has(
-        &desk.run(0, "compare base slow --check").out,
+        &sandbox.run("compare base slow --check").exits(0).out,
         &["slower span µs 1007 → 1207, 1.20× [1.19, 1.21]"],
     );
-    assert_has(&desk.run(1, "compare base slow --check --tolerance 5%").out, &["slower !"]);
-    desk.run(0, "compare base slow --check --tolerance 0.25");
-    assert_has(&desk.run(0, "compare slow base --check --tolerance 5%").out, &["faster"]);
+    assert_has(&sandbox.run("compare base slow --check --tolerance 5%").exits(1).out, &["slower !"]);
+    sandbox.run("compare base slow --check --tolerance 0.25").exits(0);
+    assert_has(&sandbox.run("compare slow base --check --tolerance 5%").exits(0).out, &["faster"]);
     assert_has(
-        &desk.run(0, "compare base noisy --check --tolerance 5%").err,
+        &sandbox.run("compare base noisy --check --tolerance 5%").exits(0).err,
         &["0 alarms and 1 inconclusive"],
     );
     for (name, first) in [("paced", 1000.0), ("wandered", 1200.0), ("doubled", 2000.0)] {
-        desk.measured(name, NAME, |record| {
+        sandbox.measured(name, NAME, |record| {
             set_spans(record, first, 1.0);
             case(record, "pinned")["summary"]["cause"] = json!("launch_bound");
         });
     }
-    assert_has(&desk.run(0, "compare paced wandered --check --tolerance 5%").err, &["1 inconclusive"]);
-    desk.run(1, "compare paced doubled --check --tolerance 5%");
+    assert_has(
+        &sandbox.run("compare paced wandered --check --tolerance 5%").exits(0).err,
+        &["1 inconclusive"],
+    );
+    sandbox.run("compare paced doubled --check --tolerance 5%").exits(1);
     for bad in ["5", "-1%", "nan%", "soon"] {
-        assert_has(&desk.run(2, &format!("compare base slow --tolerance={bad}")).err, &["such as 5%"]);
+        assert_has(
+            &sandbox.run(&format!("compare base slow --tolerance={bad}")).exits(2).err,
+            &["such as 5%"],
+        );
     }
 }
 
 #[test]
 fn what_else_differs_is_said_in_every_format() {
-    let desk = pair(|record| {
+    let sandbox = pair(|record| {
         record["provenance"]["driver"] = json!("999.1");
         record["provenance"]["variables"]["CUDA_LAUNCH_BLOCKING"] = json!("1");
         record["experiment"]["text"] = json!("other");
     });
     for format in ["table", "csv", "json", "markdown"] {
-        let ran = desk.run(0, &format!("compare base new --format {format}"));
+        let ran = sandbox.run(&format!("compare base new --format {format}")).exits(0);
         assert_has(
             &(ran.out + &ran.err),
             &["→ 999.1", "CUDA_LAUNCH_BLOCKING: none → 1", "text changed: pageable_memcpy"],
@@ -144,54 +151,57 @@ fn what_else_differs_is_said_in_every_format() {
 
 #[test]
 fn the_gate_refuses_what_it_cannot_judge() {
-    let desk = pair(|record| record["cases"] = json!([]));
-    desk.run(0, "run pageable_memcpy --backend model --out model");
-    assert_has(&desk.run(0, "compare base model").out, &["serialized (predicted)", "not like for like"]);
-    let refused = desk.run(2, "compare base model --check --junit j.xml");
+    let sandbox = pair(|record| record["cases"] = json!([]));
+    sandbox.run("run pageable_memcpy --backend model --out model").exits(0);
+    assert_has(
+        &sandbox.run("compare base model").exits(0).out,
+        &["serialized (predicted)", "not like for like"],
+    );
+    let refused = sandbox.run("compare base model --check --junit j.xml").exits(2);
     assert_has(&refused.err, &["measured in base but predicted in model"]);
-    assert_has(&desk.read("j.xml"), &["<error", "pinned (predicted)"]);
-    desk.run(0, "compare model model --check --tolerance 0%");
-    assert_has(&desk.run(2, "compare new base --check").err, &["no case ran in the baseline"]);
-    desk.run(2, "compare new new --check");
-    desk.run(1, "compare base new --check");
-    assert_has(&desk.run(2, "compare base --check").err, &["only result set"]);
-    assert_has(&desk.run(2, "compare . base --check").err, &["needs one baseline"]);
-    desk.run(2, "compare base nowhere");
+    assert_has(&sandbox.read("j.xml"), &["<error", "pinned (predicted)"]);
+    sandbox.run("compare model model --check --tolerance 0%").exits(0);
+    assert_has(&sandbox.run("compare new base --check").exits(2).err, &["no case ran in the baseline"]);
+    sandbox.run("compare new new --check").exits(2);
+    sandbox.run("compare base new --check").exits(1);
+    assert_has(&sandbox.run("compare base --check").exits(2).err, &["only result set"]);
+    assert_has(&sandbox.run("compare . base --check").exits(2).err, &["needs one baseline"]);
+    sandbox.run("compare base nowhere").exits(2);
 }
 
 #[test]
 fn the_baseline_is_the_folder_itself_and_every_later_run_is_judged() {
-    let desk = pair(|_| {});
-    desk.measured("base/run-2", NAME, serialize);
-    assert_has(&desk.run(0, "compare base new --check").err, &["without the 1 set under it"]);
-    assert_has(&desk.run(1, "compare base base/run-2 --check").out, &["1 set against"]);
-    desk.run(1, "compare base --check");
-    desk.run(1, "compare new base --check");
+    let sandbox = pair(|_| {});
+    sandbox.measured("base/run-2", NAME, serialize);
+    assert_has(&sandbox.run("compare base new --check").exits(0).err, &["without the 1 set under it"]);
+    assert_has(&sandbox.run("compare base base/run-2 --check").exits(1).out, &["1 set against"]);
+    sandbox.run("compare base --check").exits(1);
+    sandbox.run("compare new base --check").exits(1);
 }
 
 #[test]
 fn two_hundred_sets_fit_a_terminal() {
-    let desk = Desk::new();
+    let sandbox = Sandbox::new();
     for set in 1..=200 {
-        desk.measured(&format!("all/node-{set}"), NAME, |record| {
+        sandbox.measured(&format!("all/node-{set}"), NAME, |record| {
             if (7..=9).contains(&set) {
                 serialize(record)
             }
         });
     }
-    let table = desk.run(1, "compare all/node-1 all --check").out;
+    let table = sandbox.run("compare all/node-1 all --check").exits(1).out;
     assert_has(&table, &["199 sets against", "pinned #7-9 verdict !", "pinned CCCCCCSSSC", "#151 to #200"]);
-    assert!(table.lines().all(|line| line.chars().count() <= 100), "{table}");
+    assert_fits_a_terminal(&table);
 }
 
 #[test]
 fn hostile_names_stay_text() {
-    let desk = Desk::new();
-    desk.hostile("a");
-    let markdown = desk.run(0, "compare a a --format markdown --junit j.xml").out;
+    let sandbox = Sandbox::new();
+    sandbox.hostile("a");
+    let markdown = sandbox.run("compare a a --format markdown --junit j.xml").exits(0).out;
     assert_has(&markdown, &["&lt;script&gt;", "a\\|b"]);
-    assert!(!markdown.contains("<script") && !desk.read("j.xml").contains("<script"));
-    let csv = desk.run(0, "compare a a --format csv").out;
+    assert!(!markdown.contains("<script") && !sandbox.read("j.xml").contains("<script"));
+    let csv = sandbox.run("compare a a --format csv").exits(0).out;
     for row in csv::Reader::from_reader(csv.as_bytes()).records().map(Result::unwrap) {
         assert_eq!(row[0], format!("'{HOSTILE}"));
         assert!(row.iter().all(|cell| !cell.starts_with('=')));

@@ -2,75 +2,25 @@
 
 mod browser;
 mod cite;
+#[path = "../common/mod.rs"]
+mod common;
 mod compare;
 mod report;
 mod workflow;
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-};
-
+use common::{Sandbox, committed};
 use serde_json::{Value, json};
 
-const BINARY: &str = env!("CARGO_BIN_EXE_concbench");
 const HOSTILE: &str = "=1+1 <script>alert(\"x\")</script> a|b 'c' ]]> &amp;";
 
-fn repository(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
-}
-
-/// A folder to work in. Paths are from there.
-struct Desk(tempfile::TempDir);
-
-struct Ran {
-    out: String,
-    err: String,
-}
-
-impl Desk {
-    fn new() -> Self {
-        Self(tempfile::tempdir().unwrap())
-    }
-
-    fn path(&self, path: &str) -> PathBuf {
-        self.0.path().join(path)
-    }
-
-    fn read(&self, path: &str) -> String {
-        fs::read_to_string(self.path(path)).unwrap()
-    }
-
-    fn json(&self, path: &str) -> Value {
-        serde_json::from_str(&self.read(path)).unwrap()
-    }
-
-    fn write(&self, path: &str, text: &str) {
-        fs::create_dir_all(self.path(path).parent().unwrap()).unwrap();
-        fs::write(self.path(path), text).unwrap();
-    }
-
-    /// Runs concbench, which must exit with `code`.
-    #[track_caller]
-    fn run(&self, code: i32, line: &str) -> Ran {
-        self.expect(code, Command::new(BINARY).args(line.split(' ')))
-    }
-
-    #[track_caller]
-    fn expect(&self, code: i32, command: &mut Command) -> Ran {
-        let output = command.current_dir(self.0.path()).output().unwrap();
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        assert_eq!(output.status.code(), Some(code), "{command:?}\n{out}\n{err}");
-        Ran { out, err }
-    }
-
+/// The saved records that these tests read.
+impl Sandbox {
     /// Saves the committed H200 record of `experiment` in `set`, after `edit`.
     fn measured(&self, set: &str, experiment: &str, edit: impl FnOnce(&mut Value)) {
-        let text = fs::read_to_string(repository(&format!("results/h200/{experiment}.json"))).unwrap();
+        let text = committed(&format!("results/h200/{experiment}.json"));
         let mut record = serde_json::from_str(&text).unwrap();
         edit(&mut record);
-        self.write(&format!("{set}/{experiment}.json"), &record.to_string());
+        self.write(&format!("{set}/{experiment}.json"), record.to_string());
     }
 
     /// Saves a record whose every name is [`HOSTILE`], down to those in its first trace.
@@ -118,12 +68,4 @@ fn pack(trace: &Value) -> Value {
     let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     zipped.write_all(trace.to_string().as_bytes()).unwrap();
     json!(base64::engine::general_purpose::STANDARD.encode(zipped.finish().unwrap()))
-}
-
-#[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
-    let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    for part in parts {
-        assert!(text.contains(part), "`{part}` is not in:\n{text}");
-    }
 }
