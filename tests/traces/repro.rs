@@ -1,15 +1,14 @@
 //! The text of reproducers. `ci/check-reproducers.sh` compiles and runs them.
 
-use std::process::{Command, Output};
+use crate::common::{Ran, Sandbox};
 
-fn repro(args: &str) -> Output {
-    Command::new(env!("CARGO_BIN_EXE_concbench")).arg("repro").args(args.split(' ')).output().unwrap()
+fn repro(args: &str) -> Ran {
+    Sandbox::new().run(&format!("repro {args}"))
 }
 
+#[track_caller]
 fn program(args: &str) -> String {
-    let output = repro(args);
-    assert!(output.status.success(), "{args}: {}", String::from_utf8_lossy(&output.stderr));
-    String::from_utf8(output.stdout).unwrap()
+    repro(args).exits(0).out
 }
 
 #[test]
@@ -62,9 +61,6 @@ fn what_it_cannot_express_is_refused_by_name() {
         ("memory_bandwidth --variant reduction", "reduction kernels"),
         ("pageable_memcpy --variant pined", "did you mean `pinned`"),
     ] {
-        let refusal = repro(args);
-        assert_eq!((refusal.status.code(), refusal.stdout.len()), (Some(2), 0), "{args}");
-        let message = String::from_utf8_lossy(&refusal.stderr);
-        assert!(message.contains(why), "{args}: {message}");
+        repro(args).refuses(why);
     }
 }

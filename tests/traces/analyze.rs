@@ -1,24 +1,44 @@
 //! `concbench analyze`, on recorded traces and on damaged ones.
 
-mod traces;
-
-use std::io::Read;
+use std::{fs, io::Read};
 
 use serde_json::{Value, json};
-use tempfile::tempdir;
-use traces::{assert_refused, fixture, number, printed, rows, write};
+
+use crate::{
+    common::{Ran, Sandbox, number},
+    fixture, with_fixtures,
+};
+
+fn zipped(name: &str) -> Vec<u8> {
+    fs::read(with_fixtures().path(&fixture(name))).unwrap()
+}
 
 fn unzipped(name: &str) -> Vec<u8> {
     let mut bytes = Vec::new();
-    flate2::read::GzDecoder::new(std::fs::File::open(fixture(name)).unwrap())
-        .read_to_end(&mut bytes)
-        .unwrap();
+    flate2::read::GzDecoder::new(&zipped(name)[..]).read_to_end(&mut bytes).unwrap();
     bytes
 }
 
-fn report(args: &[&str]) -> Value {
-    serde_json::from_str::<Value>(&printed(&[&["analyze", "--format", "json"], args].concat())).unwrap()[0]
-        .take()
+fn parsed(name: &str) -> Value {
+    serde_json::from_slice(&unzipped(name)).unwrap()
+}
+
+fn analyze(name: &str, options: &str) -> Ran {
+    with_fixtures().run(&format!("analyze {} {options}", fixture(name)))
+}
+
+/// The first device's report on a recorded trace.
+#[track_caller]
+fn report(name: &str, options: &str) -> Value {
+    analyze(name, &format!("{options} --format json")).exits(0).json()[0].take()
+}
+
+/// The first device's report on a file of this name and contents.
+#[track_caller]
+fn report_on(file: &str, contents: impl AsRef<[u8]>) -> Value {
+    let sandbox = Sandbox::new();
+    sandbox.write(file, contents);
+    sandbox.run(&format!("analyze {file} --format json")).exits(0).json()[0].take()
 }
 
 fn kernel(device: u32, stream: u32, start: u32, length: i32) -> Value {
@@ -40,7 +60,7 @@ fn figures_match_an_independent_reading() {
         ("torch_pageable_d2h", 6, 6, 12456.5, 12045.6, 0.0),
         ("torch_pinned_d2h", 6, 6, 6385.5, 6380.3, 0.941),
     ] {
-        let row = &rows(&["analyze", &fixture(name)])[0];
+        let row = &analyze(name, "--format csv").exits(0).rows()[0];
         assert_eq!((&*row["origin"], &*row["device"]), ("imported", "0"));
         assert_eq!(
             (number(row, "kernels"), number(row, "copies")),
@@ -82,13 +102,13 @@ fn each_program_gets_the_cause_that_it_was_written_to_have() {
         ("torch_pinned_d2h", "none"),
         ("torch_threads", "none"),
     ] {
-        assert_eq!(report(&[&fixture(name)])["cause"], cause, "{name}");
+        assert_eq!(report(name, "")["cause"], cause, "{name}");
     }
 }
 
 #[test]
 fn a_finding_names_the_kernel_the_call_the_operator_and_the_fix() {
-    let text = printed(&["analyze", &fixture("torch_pageable_d2h"), "--format", "markdown"]);
+    let text = analyze("torch_pageable_d2h", "--format markdown").exits(0).out;
     for part in ["spin_kernel on stream", "cudaMemcpyAsync (aten::copy", "concbench run pageable_memcpy"] {
         assert!(text.contains(part), "no {part} in {text}");
     }
@@ -96,7 +116,7 @@ fn a_finding_names_the_kernel_the_call_the_operator_and_the_fix() {
 
 #[test]
 fn a_wait_is_observed_only_where_the_trace_names_its_event() {
-    let mut trace: Value = serde_json::from_slice(&unzipped("torch_event_wait")).unwrap();
+    let mut trace = parsed("torch_event_wait");
     let events = trace["traceEvents"].as_array_mut().unwrap();
     let field = |part: &str, key: &str| -> Vec<Value> {
         let named = events.iter().filter(|event| event["name"].as_str().unwrap().contains(part));
@@ -109,9 +129,7 @@ fn a_wait_is_observed_only_where_the_trace_names_its_event() {
                           "wait_on_cuda_event_record_corr_id": record});
         json!({"ph": "X", "cat": "cuda_sync", "args": args})
     }));
-    let folder = tempdir().unwrap();
-    let (blind, named) =
-        (report(&[&fixture("torch_event_wait")]), report(&[&write(&folder, "t.json", trace.to_string())]));
+    let (blind, named) = (report("torch_event_wait", ""), report_on("t.json", trace.to_string()));
     assert_eq!(
         (&blind["findings"][0]["evidence"], &named["findings"][0]["evidence"]),
         (&json!("inferred"), &json!("observed"))
@@ -125,20 +143,18 @@ fn a_stream_is_not_taken_for_blocking_where_the_profiler_left_calls_out() {
     let text = String::from_utf8(unzipped("torch_legacy_stream"))
         .unwrap()
         .replace("cudaDeviceSynchronize", "INVALID");
-    let folder = tempdir().unwrap();
-    assert_ne!(report(&[&write(&folder, "t.json", text)])["cause"], "legacy_stream");
+    assert_ne!(report_on("t.json", text)["cause"], "legacy_stream");
 }
 
 #[test]
 fn with_one_stream_the_idle_time_is_accounted_for() {
-    let mut trace: Value = serde_json::from_slice(&unzipped("torch_device_sync")).unwrap();
+    let mut trace = parsed("torch_device_sync");
     let events = trace["traceEvents"].as_array_mut().unwrap();
     events
         .iter_mut()
         .filter(|event| event["cat"] == "kernel")
         .for_each(|event| event["args"]["stream"] = json!(7));
-    let folder = tempdir().unwrap();
-    let notes = report(&[&write(&folder, "t.json", trace.to_string())])["notes"].to_string();
+    let notes = report_on("t.json", trace.to_string())["notes"].to_string();
     assert!(
         notes.contains("idle for 254 µs")
             && notes.contains("to launch_bound")
@@ -149,38 +165,36 @@ fn with_one_stream_the_idle_time_is_accounted_for() {
 
 #[test]
 fn a_window_selects_by_time_or_by_range() {
-    let trace = fixture("torch_event_wait");
-    assert_eq!(report(&[&trace, "--from", "1ms", "--to", "7ms"])["kernels"], 3);
-    assert_eq!(report(&[&trace, "--range", "stage4"])["kernels"], 1);
-    assert_eq!(
-        report(&[&fixture("torch_pageable_d2h"), "--range", "aten::copy_", "--occurrence", "6"])["copies"],
-        1
-    );
-    assert_refused(&["analyze", &trace, "--range", "stage9"], "did you mean");
-    assert_refused(&["analyze", &trace, "--range", "stage1", "--occurrence", "2"], "only 1 time");
-    assert_refused(&["analyze", &trace, "--from", "1s"], "the window has no GPU work");
-    assert_refused(&["analyze", &trace, "--from", "2ms", "--to", "1ms"], "before");
+    let trace = "torch_event_wait";
+    assert_eq!(report(trace, "--from 1ms --to 7ms")["kernels"], 3);
+    assert_eq!(report(trace, "--range stage4")["kernels"], 1);
+    assert_eq!(report("torch_pageable_d2h", "--range aten::copy_ --occurrence 6")["copies"], 1);
+    analyze(trace, "--range stage9").refuses("did you mean");
+    analyze(trace, "--range stage1 --occurrence 2").refuses("only 1 time");
+    analyze(trace, "--from 1s").refuses("the window has no GPU work");
+    analyze(trace, "--from 2ms --to 1ms").refuses("before");
 }
 
 #[test]
 fn each_device_has_a_row_and_impossible_records_are_counted() {
-    let folder = tempdir().unwrap();
+    let sandbox = Sandbox::new();
     let events =
         json!([kernel(0, 1, 10, 100), kernel(0, 2, 60, 100), kernel(3, 1, 10, 30), kernel(3, 1, 90, -5)]);
-    let trace = write(&folder, "t.json", events.to_string());
-    let all = rows(&["analyze", &trace]);
+    sandbox.write("t.json", events.to_string());
+    let all = sandbox.rows("analyze t.json");
     let figures: Vec<_> =
         all.iter().map(|row| (&*row["device"], &*row["span_us"], &*row["overlap"])).collect();
     assert_eq!(figures, [("0", "150", "0.5"), ("3", "30", "0")]);
     assert!(all[1]["warnings"].contains("1 record had impossible times"));
-    assert_eq!(rows(&["analyze", &trace, "--device", "3"]), all[1..]);
-    assert_refused(&["analyze", &trace, "--device", "1"], "these have: 0, 3");
+    assert_eq!(sandbox.rows("analyze t.json --device 3"), all[1..]);
+    sandbox.run("analyze t.json --device 1").refuses("these have: 0, 3");
 }
 
 #[test]
 fn nsys_processes_keep_their_own_correlations_and_ranges() {
-    let folder = tempdir().unwrap();
-    let path = write(&folder, "two ?#%.sqlite", unzipped("nsys_pageable"));
+    let (sandbox, name) = (Sandbox::new(), "two ?#%.sqlite");
+    sandbox.write(name, unzipped("nsys_pageable"));
+    let path = sandbox.path(name);
     // A second process does the same on device 1, a second later, with the same correlations.
     let mut sql = "CREATE TABLE NVTX_EVENTS (start, end, text, globalTid);
         INSERT INTO NVTX_EVENTS SELECT start, end, 'fetch, op_id = 7', globalTid FROM CUPTI_ACTIVITY_KIND_RUNTIME;"
@@ -197,40 +211,39 @@ fn nsys_processes_keep_their_own_correlations_and_ranges() {
     }
     rusqlite::Connection::open(&path).unwrap().execute_batch(&sql).unwrap();
     for (device, culprit) in [("0", "cudaMemcpyAsync (fetch)"), ("1", "cudaMemcpyAsync")] {
-        assert_eq!(report(&[&path, "--device", device])["findings"][0]["culprit"], culprit);
+        let ran = Ran::of(sandbox.command(&format!("analyze --format json --device {device}")).arg(&path));
+        assert_eq!(ran.exits(0).json()[0]["findings"][0]["culprit"], culprit);
     }
 }
 
 #[test]
 fn the_encoding_and_the_name_do_not_matter() {
-    let folder = tempdir().unwrap();
     // It is larger than one piece of the reader, in every encoding.
     let text = format!(
         "\u{feff}{}",
         String::from_utf8(unzipped("torch_launch_bound")).unwrap().replace('\n', "\r\n")
     );
     let wide = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
-    let expected = report(&[&fixture("torch_launch_bound")]);
+    let expected = report("torch_launch_bound", "");
     for contents in [text.clone().into_bytes(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
-        assert_eq!(report(&[&write(&folder, "t.sqlite", contents)])["findings"], expected["findings"]);
+        assert_eq!(report_on("t.sqlite", contents)["findings"], expected["findings"]);
     }
 }
 
 #[test]
 fn a_value_may_be_cut_anywhere_by_the_end_of_a_piece() {
-    let folder = tempdir().unwrap();
     let tail = r#""n": -12.5e+3, "traceEvents": [{"x": [1.5, true], "ph": "X", "cat": "kernel", "ts": 1.25, "dur": 20.5}]}"#;
     for shift in 0..tail.len() {
         let text = format!("{{{}{tail}", " ".repeat((256 << 10) - 1 - shift));
-        assert_eq!(report(&[&write(&folder, "t.json", text)])["span_us"], 20.5, "shift {shift}");
+        assert_eq!(report_on("t.json", text)["span_us"], 20.5, "shift {shift}");
     }
 }
 
 #[test]
 fn what_is_not_a_whole_trace_is_refused_with_the_cause() {
-    let folder = tempdir().unwrap();
+    let sandbox = Sandbox::new();
     let (json, sqlite) = (unzipped("torch_item"), unzipped("nsys_free"));
-    let zipped = std::fs::read(fixture("torch_item")).unwrap();
+    let zipped = zipped("torch_item");
     let cases: [(&str, &[u8], &str); 9] = [
         ("report.nsys-rep", b"anything", "nsys export --type sqlite"),
         ("empty.json", b"", "it is empty"),
@@ -243,18 +256,20 @@ fn what_is_not_a_whole_trace_is_refused_with_the_cause() {
         ("twice.json", &json.repeat(2), "more after the trace"),
     ];
     for (name, contents, why) in cases {
-        assert_refused(&["analyze", &write(&folder, name, contents)], why);
+        sandbox.write(name, contents);
+        sandbox.run(&format!("analyze {name}")).refuses(why);
     }
-    let other = write(&folder, "other.sqlite", "");
-    rusqlite::Connection::open(&other).unwrap().execute_batch("CREATE TABLE t (a)").unwrap();
-    assert_refused(&["analyze", &other], "not an Nsight Systems export");
-    assert_refused(&["analyze", folder.path().to_str().unwrap()], "cannot read");
+    rusqlite::Connection::open(sandbox.path("other.sqlite"))
+        .unwrap()
+        .execute_batch("CREATE TABLE t (a)")
+        .unwrap();
+    sandbox.run("analyze other.sqlite").refuses("not an Nsight Systems export");
+    sandbox.run("analyze .").refuses("cannot read");
 }
 
 #[test]
 fn absurd_numbers_never_panic() {
-    let folder = tempdir().unwrap();
-    let draft = write(&folder, "draft.toml", "");
+    let sandbox = Sandbox::new();
     let absurd = [
         json!(0),
         json!(-1),
@@ -275,28 +290,24 @@ fn absurd_numbers_never_panic() {
     }
     for seed in 0..200 {
         let name = ["torch_event_wait", "torch_full_grids", "torch_item", "torch_threads"][seed % 4];
-        let mut trace = serde_json::from_slice(&unzipped(name)).unwrap();
+        let mut trace = parsed(name);
         damage(&mut trace, &mut fastrand::Rng::with_seed(seed as u64), &absurd);
-        let args = ["analyze", &write(&folder, "t.json", trace.to_string()), "--draft", &draft];
-        let output = std::process::Command::new(env!("CARGO_BIN_EXE_concbench")).args(args).output().unwrap();
-        assert!(
-            matches!(output.status.code(), Some(0 | 2)),
-            "seed {seed}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        );
+        sandbox.write("t.json", trace.to_string());
+        let ran = sandbox.run("analyze t.json --draft draft.toml");
+        assert!(matches!(ran.code, Some(0 | 2)), "seed {seed}: {}", ran.err);
     }
 }
 
 #[test]
 fn the_page_has_the_findings_and_never_replaces_the_trace() {
-    let folder = tempdir().unwrap();
-    let (trace, page) = (write(&folder, "t.json", unzipped("torch_item")), write(&folder, "page.html", ""));
-    printed(&["analyze", &trace, "--html", &page]);
-    assert!(std::fs::read_to_string(page).unwrap().contains("cudaStreamSynchronize"));
-    let link = folder.path().join("link");
-    std::os::unix::fs::symlink(&trace, &link).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.write("t.json", unzipped("torch_item"));
+    sandbox.write("page.html", "");
+    sandbox.run("analyze t.json --html page.html").exits(0);
+    assert!(sandbox.read("page.html").contains("cudaStreamSynchronize"));
+    std::os::unix::fs::symlink(sandbox.path("t.json"), sandbox.path("link")).unwrap();
     for option in ["--html", "--draft"] {
-        assert_refused(&["analyze", &trace, option, link.to_str().unwrap()], "the trace itself");
+        sandbox.run(&format!("analyze t.json {option} link")).refuses("the trace itself");
     }
-    assert_eq!(std::fs::read(trace).unwrap(), unzipped("torch_item"));
+    assert_eq!(sandbox.read("t.json").as_bytes(), unzipped("torch_item"));
 }

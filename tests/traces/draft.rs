@@ -1,17 +1,17 @@
 //! Drafts of the recorded traces, run in the model.
 
-mod traces;
-
 use serde_json::json;
-use tempfile::tempdir;
-use traces::{Row, assert_refused, fixture, number, printed, rows, write};
+
+use crate::{
+    common::{Row, Sandbox, number},
+    fixture, with_fixtures,
+};
 
 /// A trace's row, and its draft's text and rows.
-fn drafted(name: &str, options: &[&str]) -> (Row, String, Vec<Row>) {
-    let folder = tempdir().unwrap();
-    let draft = write(&folder, "draft.toml", "");
-    let traced = rows(&[&["analyze", &fixture(name), "--draft", &draft], options].concat()).remove(0);
-    (traced, std::fs::read_to_string(&draft).unwrap(), rows(&["run", &draft, "--backend", "model"]))
+fn drafted(name: &str, options: &str) -> (Row, String, Vec<Row>) {
+    let sandbox = with_fixtures();
+    let traced = sandbox.rows(&format!("analyze {} --draft draft.toml {options}", fixture(name))).remove(0);
+    (traced, sandbox.read("draft.toml"), sandbox.rows("run draft.toml --backend model"))
 }
 
 fn span(rows: &[Row], variant: &str) -> f64 {
@@ -45,7 +45,7 @@ fn a_draft_repeats_its_trace_and_its_remedy_gains() {
         ("torch_pageable_d2h", Some("pinned")),
         ("torch_threads", None),
     ] {
-        let (traced, _, rows) = drafted(name, &[]);
+        let (traced, _, rows) = drafted(name, "");
         assert_eq!(rows[0]["variant"], "as_traced");
         for column in ["verdict", "cause", "kernels", "copies"] {
             assert_eq!(rows[0][column], traced[column], "{name}: {column}");
@@ -59,31 +59,32 @@ fn a_draft_repeats_its_trace_and_its_remedy_gains() {
 #[test]
 fn pinning_in_a_draft_gives_what_pinning_the_program_gave() {
     for (pageable, pinned) in [("nsys_pageable", "nsys_pinned"), ("torch_pageable_d2h", "torch_pinned_d2h")] {
-        let real = number(&rows(&["analyze", &fixture(pinned)])[0], "span_us");
-        assert!(is_near(span(&drafted(pageable, &[]).2, "pinned"), real), "{pageable}");
+        let real = number(&with_fixtures().rows(&format!("analyze {}", fixture(pinned)))[0], "span_us");
+        assert!(is_near(span(&drafted(pageable, "").2, "pinned"), real), "{pageable}");
     }
 }
 
 #[test]
 fn a_draft_is_short_and_private_and_states_its_assumptions() {
-    let (_, text, _) = drafted("torch_launch_bound", &[]);
+    let (_, text, _) = drafted("torch_launch_bound", "");
     assert!(text.lines().count() < 80 && text.contains("repeat = "), "{text}");
     assert!(!text.contains("sgemm") && text.contains("Assumes that the data allows it"), "{text}");
-    assert!(drafted("torch_launch_bound", &["--kernel-names"]).1.contains("sgemm"));
-    assert!(drafted("torch_threads", &[]).1.contains("threads = 2, as"));
+    assert!(drafted("torch_launch_bound", "--kernel-names").1.contains("sgemm"));
+    assert!(drafted("torch_threads", "").1.contains("threads = 2, as"));
 }
 
 #[test]
 fn a_draft_has_only_the_window() {
-    assert_eq!(drafted("torch_item", &["--to", "5ms"]).2[0]["kernels"], "3");
+    assert_eq!(drafted("torch_item", "--to 5ms").2[0]["kernels"], "3");
 }
 
 #[test]
 fn what_an_experiment_cannot_hold_is_refused_and_nothing_is_written() {
-    let folder = tempdir().unwrap();
+    let sandbox = Sandbox::new();
     let minute = json!([{"ph": "X", "cat": "kernel", "name": "k", "ts": 1, "dur": 60_000_000}]);
-    let (trace, draft) = (write(&folder, "t.json", minute.to_string()), write(&folder, "draft.toml", "mine"));
-    printed(&["analyze", &trace]);
-    assert_refused(&["analyze", &trace, "--draft", &draft], "Pick a window");
-    assert_eq!(std::fs::read_to_string(draft).unwrap(), "mine");
+    sandbox.write("t.json", minute.to_string());
+    sandbox.write("draft.toml", "mine");
+    sandbox.run("analyze t.json").exits(0);
+    sandbox.run("analyze t.json --draft draft.toml").refuses("Pick a window");
+    assert_eq!(sandbox.read("draft.toml"), "mine");
 }

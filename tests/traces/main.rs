@@ -1,0 +1,20 @@
+//! From a profiler's trace to its findings and its draft, and from an experiment to a reproducer.
+
+mod analyze;
+#[path = "../common/mod.rs"]
+mod common;
+mod draft;
+mod repro;
+
+use common::Sandbox;
+
+/// A sandbox in which each [`fixture`] can be read.
+fn with_fixtures() -> Sandbox {
+    Sandbox::new().linking("tests/traces")
+}
+
+/// The path of a recorded trace in such a sandbox.
+fn fixture(name: &str) -> String {
+    let extension = if name.starts_with("nsys") { "sqlite" } else { "json" };
+    format!("traces/{name}.{extension}.gz")
+}
