@@ -15,9 +15,8 @@ fn with_no_gpu_the_first_command_predicts_and_explains() {
         &ran.out,
         &["busy on s1 (line 11) was submitted 2.0", "pinned is predicted to be 2.00× as fast"],
     );
-    assert!(
-        ran.out.lines().filter(|line| line.contains("concurrent  ")).all(|line| line.contains("predicted"))
-    );
+    let verdicts: Vec<_> = ran.out.lines().filter(|line| line.contains("concurrent  ")).collect();
+    assert!(!verdicts.is_empty() && verdicts.iter().all(|line| line.contains("predicted")), "{}", ran.out);
     assert_eq!(sandbox.run("show out").exits(0).out, ran.out);
     for format in ["csv", "json", "markdown"] {
         assert!(
@@ -163,6 +162,7 @@ fn the_docs_name_every_key_and_metric() {
     let docs = committed("docs/format.md") + &committed("docs/method.md");
     let mut pending =
         vec![serde_json::from_str::<serde_json::Value>(&committed("docs/experiment.schema.json")).unwrap()];
+    assert!(pending[0]["properties"]["steps"].is_object(), "the schema has its keys elsewhere");
     while let Some(value) = pending.pop() {
         for key in value["properties"].as_object().into_iter().flat_map(|keys| keys.keys()) {
             assert!(

@@ -71,6 +71,7 @@ fn the_committed_results_are_whole_and_of_this_catalogue() {
     for gpu in ["h100", "h200"] {
         let folder = format!("results/{gpu}");
         let rows = sandbox.rows(&format!("show {folder}"));
+        assert!(rows.len() >= catalogue);
         assert!(rows.iter().all(|row| row["origin"] == "measured" && row["status"] == "ok"));
         let files: Vec<_> = fs::read_dir(repository(&folder))
             .unwrap()

@@ -24,7 +24,7 @@ fn signalled(signal: &str) -> (Machine, Ran) {
     let ran = Ran::from(child);
     let rows = machine.sandbox.rows("show out");
     assert_eq!(column(&rows, "params"), ["length=1us"; 2]);
-    machine.sandbox.run("show out").says("stopped after 2 of 4 cases");
+    machine.sandbox.run("show out").exits(0).says("stopped after 2 of 4 cases");
     (machine, ran)
 }
 

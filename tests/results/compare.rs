@@ -202,7 +202,9 @@ fn hostile_names_stay_text() {
     assert_has(&markdown, &["&lt;script&gt;", "a\\|b"]);
     assert!(!markdown.contains("<script") && !sandbox.read("j.xml").contains("<script"));
     let csv = sandbox.run("compare a a --format csv").exits(0).out;
-    for row in csv::Reader::from_reader(csv.as_bytes()).records().map(Result::unwrap) {
+    let rows: Vec<_> = csv::Reader::from_reader(csv.as_bytes()).records().map(Result::unwrap).collect();
+    assert!(!rows.is_empty());
+    for row in rows {
         assert_eq!(row[0], format!("'{HOSTILE}"));
         assert!(row.iter().all(|cell| !cell.starts_with('=')));
     }

@@ -52,7 +52,7 @@ fn the_gate_trial_stops_in_time_and_resumes() {
         command.env("RUN_ARGS", "pageable_memcpy --backend model").env("TIME_LIMIT", limit);
         command
     };
-    Ran::of(&mut trial("0")).exits(75);
+    assert_has(&Ran::of(&mut trial("0")).exits(75).err, &["baseline:"]);
     let resumed = Ran::of(&mut trial("600")).exits(0);
     assert!(!resumed.err.contains("baseline:"), "{}", resumed.err);
     let counts =

@@ -143,7 +143,7 @@ fn a_stream_is_not_taken_for_blocking_where_the_profiler_left_calls_out() {
     let text = String::from_utf8(unzipped("torch_legacy_stream"))
         .unwrap()
         .replace("cudaDeviceSynchronize", "INVALID");
-    assert_ne!(report_on("t.json", text)["cause"], "legacy_stream");
+    assert_ne!(report_on("t.json", text)["cause"].as_str().unwrap(), "legacy_stream");
 }
 
 #[test]
@@ -225,6 +225,7 @@ fn the_encoding_and_the_name_do_not_matter() {
     );
     let wide = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
     let expected = report("torch_launch_bound", "");
+    assert!(expected["findings"][0].is_object(), "{expected}");
     for contents in [text.clone().into_bytes(), wide(u16::to_le_bytes), wide(u16::to_be_bytes)] {
         assert_eq!(report_on("t.sqlite", contents)["findings"], expected["findings"]);
     }
@@ -288,6 +289,7 @@ fn absurd_numbers_never_panic() {
             _ => {}
         }
     }
+    let mut drafted = 0;
     for seed in 0..200 {
         let name = ["torch_event_wait", "torch_full_grids", "torch_item", "torch_threads"][seed % 4];
         let mut trace = parsed(name);
@@ -295,7 +297,9 @@ fn absurd_numbers_never_panic() {
         sandbox.write("t.json", trace.to_string());
         let ran = sandbox.run("analyze t.json --draft draft.toml");
         assert!(matches!(ran.code, Some(0 | 2)), "seed {seed}: {}", ran.err);
+        drafted += usize::from(ran.code == Some(0));
     }
+    assert!(drafted >= 20, "only {drafted} traces got as far as a draft");
 }
 
 #[test]
