@@ -1,4 +1,4 @@
-use crate::{Machine, TWO, build_driver, common::column};
+use crate::{Machine, TWO, common::column};
 
 /// The first variant meets the fault, fails for this reason, and the second still runs.
 #[track_caller]
@@ -62,9 +62,7 @@ fn one_of_several_processes_dies_or_hangs() {
 
 #[test]
 fn a_missing_symbol_skips_the_case_that_needs_it() {
-    let machine = Machine::new("")
-        .with("LD_LIBRARY_PATH", build_driver("old_driver", &["--cfg=old_driver"]).to_str().unwrap());
-    let rows = machine.rows("run green_contexts --trials 1");
+    let rows = Machine::new("").rows("run green_contexts --trials 1");
     assert_eq!(rows[1]["status"], "skipped");
     assert!(
         rows[1]["reason"].contains("too old to have cuDeviceGetDevResource")

@@ -35,13 +35,13 @@ name = "second"
 params = { length = "222us" }
 "#;
 
-fn build_driver(name: &str, flags: &[&str]) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+fn build_driver() -> PathBuf {
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
     fs::create_dir_all(&folder).unwrap();
     let scratch = tempfile::tempdir_in(&folder).unwrap();
     let built = scratch.path().join("libcuda.so");
     let mut rustc = Command::new("rustc");
-    rustc.args(["--edition=2024", "--crate-type=cdylib", "-Copt-level=1", "-o"]).arg(&built).args(flags);
+    rustc.args(["--edition=2024", "--crate-type=cdylib", "-Copt-level=1", "-o"]).arg(&built);
     assert!(rustc.arg(repository("tests/machine/fake/driver.rs")).status().unwrap().success());
     fs::rename(built, folder.join("libcuda.so.1")).unwrap();
     folder
@@ -64,7 +64,7 @@ impl Machine {
         fs::create_dir(sandbox.path("tmp")).unwrap();
         let text = |path: &Path| path.display().to_string();
         let variables = vec![
-            ("LD_LIBRARY_PATH", text(DRIVER.get_or_init(|| build_driver("driver", &[])))),
+            ("LD_LIBRARY_PATH", text(DRIVER.get_or_init(build_driver))),
             ("PATH", format!("{}:/usr/bin:/bin", text(&repository("tests/machine/fake")))),
             ("FAKE_LOG", text(&sandbox.path("log"))),
             ("TMPDIR", text(&sandbox.path("tmp"))),

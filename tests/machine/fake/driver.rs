@@ -4,14 +4,15 @@
 //! - `FAKE_LOG`: a file to which every call is appended, as `PID CALL DETAIL`.
 //! - `FAKE_FAULT`: `TEXT=>ACTION`. A call whose `CALL DETAIL` contains the text does the action: a
 //!   status code, `die`, `hang`, or for a launch `overrun` or `wrong_sum`.
-//! - Built with `--cfg old_driver`, it lacks the green context functions.
-#![allow(
-    non_snake_case,
-    clippy::missing_safety_doc,
-    clippy::too_many_arguments,
-    unsafe_op_in_unsafe_fn,
-    unexpected_cfgs
-)]
+//!
+//! It lacks the green context functions, as an old driver does.
+//!
+//! # Safety
+//! Each `unsafe fn` asks what the real driver asks: that pointers are valid as cuda.h describes them,
+//! and that handles and addresses came from this library and are not freed. Device memory is host
+//! memory here, so a kernel's arguments are pointers too.
+#![allow(non_snake_case, clippy::too_many_arguments)]
+#![allow(clippy::missing_safety_doc, reason = "all functions have the one contract above")]
 
 use std::{
     collections::BTreeMap,
@@ -43,9 +44,10 @@ static CAPTURE: Mutex<Option<Vec<Launch>>> = Mutex::new(None);
 static HANDLES: AtomicUsize = AtomicUsize::new(100);
 
 /// The GPU's clock, which is far from the host's.
-unsafe fn now() -> u64 {
+fn now() -> u64 {
     let mut time = [0; 2];
-    clock_gettime(1, &mut time);
+    // SAFETY: `time` has the layout of a `timespec` on 64-bit Linux.
+    unsafe { clock_gettime(1, &mut time) };
     (time[0] * 1_000_000_000 + time[1]) as u64 + (1 << 60)
 }
 
@@ -71,7 +73,7 @@ fn enter(call: &str) -> Option<u32> {
 }
 
 /// Adds work of this length to a stream, and gives its start.
-unsafe fn occupy(stream: usize, length: u64) -> u64 {
+fn occupy(stream: usize, length: u64) -> u64 {
     let mut times = TIMES.lock().unwrap();
     let tail = times.entry(stream).or_default();
     let start = now().max(*tail);
@@ -79,18 +81,20 @@ unsafe fn occupy(stream: usize, length: u64) -> u64 {
     start
 }
 
-unsafe fn sleep_until(time: u64) {
+fn sleep_until(time: u64) {
     std::thread::sleep(Duration::from_nanos(time.saturating_sub(now())));
 }
 
 unsafe fn echo(page: *const AtomicU64) {
-    (*page.add(16)).store(32, SeqCst);
+    // SAFETY: the page is a live allocation of at least 17 words, which the host only uses atomically.
+    let [question, answer, time, tick] = [0, 8, 9, 16].map(|word| unsafe { &*page.add(word) });
+    tick.store(32, SeqCst);
     loop {
-        match (*page).load(SeqCst) {
+        match question.load(SeqCst) {
             u64::MAX => return,
-            asked if asked != (*page.add(8)).load(SeqCst) => {
-                (*page.add(9)).store(now(), SeqCst);
-                (*page.add(8)).store(asked, SeqCst);
+            asked if asked != answer.load(SeqCst) => {
+                time.store(now(), SeqCst);
+                answer.store(asked, SeqCst);
             }
             _ => std::thread::yield_now(),
         }
@@ -98,10 +102,12 @@ unsafe fn echo(page: *const AtomicU64) {
 }
 
 unsafe fn run((kernel, [record, log, _, _, work, data, extra], stream): Launch, fault: Option<String>) {
-    let elements = |count: u64| std::slice::from_raw_parts_mut(data as *mut u32, count as usize);
+    // SAFETY: for `fill` and `reduction`, `data` holds as many elements as their work covers.
+    let elements = |count: u64| unsafe { std::slice::from_raw_parts_mut(data as *mut u32, count as usize) };
     let hash = |x: u32| (x ^ (x >> 15)).wrapping_mul(0x85EB_CA6B) >> 4;
     let (length, result) = match KERNELS[kernel] {
-        "echo" => return echo(data as *const AtomicU64),
+        // SAFETY: for this kernel, `data` is the page that it shares with the host.
+        "echo" => return unsafe { echo(data as *const AtomicU64) },
         "fill" => {
             return elements(work)
                 .iter_mut()
@@ -110,23 +116,28 @@ unsafe fn run((kernel, [record, log, _, _, work, data, extra], stream): Launch, 
         }
         "compute" => (16 * work, 0),
         "reduction" => (work, elements(4 * work).iter().map(|&x| u64::from(x)).sum()),
-        "work_queue" => (work, extra - (data as *mut u64).replace(extra)),
+        // SAFETY: for this kernel, `data` is its counter.
+        "work_queue" => (work, extra - unsafe { (data as *mut u64).replace(extra) }),
         _ => (work, 0),
     };
     let (start, is) = (occupy(stream, length), |action: &str| u64::from(fault.as_deref() == Some(action)));
     if log != 0 {
-        (record as *mut [u64; 5]).write([!start, start + length, result + is("wrong_sum"), is("overrun"), 1]);
+        let stamps = [!start, start + length, result + is("wrong_sum"), is("overrun"), 1];
+        // SAFETY: a launch that is logged has a record of its own, of at least five words.
+        unsafe { (record as *mut [u64; 5]).write(stamps) };
     }
 }
 
 unsafe fn launch(function: usize, stream: usize, arguments: *const *const [u64; 7], call: &str) -> u32 {
-    let launch = (function - 1, **arguments, stream);
+    // SAFETY: every kernel takes one argument, a struct of seven words.
+    let launch = (function - 1, unsafe { **arguments }, stream);
     let call = format!("{call} {} work={} stream={stream}", KERNELS[launch.0], launch.1[4]);
     if let Some(status) = enter(&call) {
         return status;
     }
     if CAPTURE.lock().unwrap().as_mut().map(|nodes| nodes.push(launch)).is_none() {
-        run(launch, fault(&call));
+        // SAFETY: the caller vouches for the addresses among the arguments.
+        unsafe { run(launch, fault(&call)) };
     }
     0
 }
@@ -144,7 +155,8 @@ pub unsafe extern "C" fn cuLaunchKernel(
     stream: usize,
     arguments: *const *const [u64; 7],
 ) -> u32 {
-    launch(function, stream, arguments, "cuLaunchKernel")
+    // SAFETY: the caller vouches for the arguments.
+    unsafe { launch(function, stream, arguments, "cuLaunchKernel") }
 }
 
 #[unsafe(no_mangle)]
@@ -153,18 +165,20 @@ pub unsafe extern "C" fn cuLaunchKernelEx(
     function: usize,
     arguments: *const *const [u64; 7],
 ) -> u32 {
-    launch(function, (*config)[4], arguments, "cuLaunchKernelEx")
+    // SAFETY: the caller vouches for the arguments, and the stream is the fifth word of a `CUlaunchConfig`.
+    unsafe { launch(function, (*config)[4], arguments, "cuLaunchKernelEx") }
 }
 
 /// Each function logs its name and the arguments in brackets, and then does its body.
 macro_rules! calls {
-    ($($(#[$meta:meta])* $name:ident($($argument:ident: $kind:ty),*) [$($logged:ident),*] $body:expr;)+) => {$(
-        $(#[$meta])*
+    ($($name:ident($($argument:ident: $kind:ty),*) [$($logged:ident),*] $body:expr;)+) => {$(
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name($($argument: $kind),*) -> u32 {
             let details: &[String] = &[$(format!(" {}={}", stringify!($logged).trim_start_matches('_'), $logged)),*];
             enter(&format!("{}{}", stringify!($name), details.concat())).unwrap_or_else(|| {
-                $body;
+                #[allow(unused_unsafe, reason = "some bodies use no pointer")]
+                // SAFETY: a body uses only its arguments, as cuda.h describes them, and the caller vouches for those.
+                unsafe { $body };
                 0
             })
         }
@@ -178,8 +192,7 @@ fn handle() -> usize {
 fn attribute(number: u32) -> i32 {
     let daemon = env::var("CUDA_MPS_PIPE_DIRECTORY")
         .is_ok_and(|directory| std::path::Path::new(&directory).join("control").exists());
-    let known =
-        [(16, 132), (39, 2048), (40, 3), (75, 9), (81, 233_472), (82, 65_536), (97, 232_448), (106, 32)];
+    let known = [(16, 132), (39, 2048), (40, 3), (81, 233_472), (82, 65_536), (97, 232_448), (106, 32)];
     match number {
         133 => (daemon && env::var("FAKE_UNATTACHED").is_err()).into(),
         75 => env::var("FAKE_MAJOR").map_or(9, |major| major.parse().unwrap()),
@@ -192,7 +205,8 @@ unsafe fn download(to: usize, from: usize, bytes: usize, stream: usize, blocking
     if blocking || !PINNED.lock().unwrap().contains(&to) {
         sleep_until(end);
     }
-    std::ptr::copy(from as *const u8, to as *mut u8, bytes);
+    // SAFETY: the caller vouches that both addresses have this many bytes.
+    unsafe { std::ptr::copy(from as *const u8, to as *mut u8, bytes) };
 }
 
 calls! {
@@ -245,6 +259,4 @@ calls! {
     cuStreamEndCapture(_stream: usize, graph: *mut *mut Vec<Launch>) [] *graph = Box::into_raw(Box::new(CAPTURE.lock().unwrap().take().unwrap()));
     cuGraphInstantiateWithFlags(executable: *mut usize, graph: usize) [] *executable = graph;
     cuGraphLaunch(graph: *const Vec<Launch>, _stream: usize) [_stream] (*graph).iter().for_each(|&launch| run(launch, None));
-    #[cfg(not(old_driver))]
-    cuDeviceGetDevResource() [] {};
 }
