@@ -1,7 +1,6 @@
 use std::path::Path;
 
 use crate::{
-    analysis::Trial,
     experiment::{
         Experiment,
         expr::{Evaluator, Value},
@@ -44,5 +43,5 @@ pub fn with_plan(text: &str, most: usize, use_it: impl FnOnce(&mut dyn FnMut() -
 /// Imports and analyses a profiler trace, and gives the number of findings.
 pub fn analyze(bytes: &[u8]) -> Option<usize> {
     let devices = import::from_reader(bytes).ok()?.devices(&Window::default()).ok()?;
-    Some(devices.into_iter().map(|mut device| Trial::new(&mut device.trace, None).findings.len()).sum())
+    Some(devices.iter().map(|device| device.trial.findings.len()).sum())
 }

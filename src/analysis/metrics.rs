@@ -123,8 +123,7 @@ impl<'a> Activity<'a> {
         let kernels = || trace.ops.iter().filter(|op| op.is_kernel());
         let middle = |times: &mut dyn Iterator<Item = Ns>| median(&mut times.map(micros).collect::<Vec<_>>());
         let launches = trace.calls.iter().filter(|call| call.kind == CallKind::Launch);
-        let cuda_calls =
-            trace.calls.iter().filter(|call| !matches!(call.kind, CallKind::HostWork | CallKind::Meet));
+        let cuda_calls = trace.calls.iter().filter(|call| call.kind.is_cuda());
         let items = || trace.ops.iter().filter_map(|op| op.items);
         let stamped: BTreeSet<u32> = trace.blocks.iter().map(|block| block.sm).collect();
         let stamped_sms = (!stamped.is_empty()).then_some(stamped.len() as u32);

@@ -60,7 +60,18 @@ impl Trial {
             metrics.extend(ratios.into_iter().filter(|(_, ratio)| ratio.is_finite()));
         }
         let verdict = verdict(&metrics, &activity);
-        Self { findings: causes::findings(&activity, verdict == Verdict::Concurrent), metrics, verdict }
+        let findings = causes::findings(&activity, trace.ops.len(), verdict == Verdict::Concurrent);
+        Self { findings, metrics, verdict }
+    }
+
+    /// Analyses a part of a run. `surrounded` has its operations, and then those that ran around them.
+    pub fn of_part(part: &Trace, surrounded: &Trace) -> Self {
+        let activity = Activity::new(part);
+        let metrics = activity.metrics();
+        let verdict = verdict(&metrics, &activity);
+        let findings =
+            causes::findings(&Activity::new(surrounded), part.ops.len(), verdict == Verdict::Concurrent);
+        Self { findings, metrics, verdict }
     }
 
     pub fn cause(&self) -> Cause {

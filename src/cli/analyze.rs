@@ -9,7 +9,7 @@ use super::{
     print, tell,
 };
 use crate::{
-    analysis::{Metric, Trial},
+    analysis::Metric,
     error::{Error, Result},
     export::draft,
     files,
@@ -81,12 +81,10 @@ pub fn run(args: &Args) -> Result<Ending> {
             )));
         }
     }
-    let trials: Vec<Trial> = devices.iter_mut().map(|device| Trial::new(&mut device.trace, None)).collect();
     if let Some(path) = &args.draft {
-        write_draft(path, &devices, &trials[0], args.kernel_names)?;
+        write_draft(path, &devices, args.kernel_names)?;
     }
-    let sets =
-        [ResultSet { folder: PathBuf::from(file_name(args)), records: vec![record(args, devices, trials)] }];
+    let sets = [ResultSet { folder: PathBuf::from(file_name(args)), records: vec![record(args, devices)] }];
     if let Some(path) = &args.html {
         files::replace(path, html::page(&sets).as_bytes())?;
         tell(&format!("wrote {}", path.display()));
@@ -95,9 +93,9 @@ pub fn run(args: &Args) -> Result<Ending> {
 }
 
 /// Drafts the first device.
-fn write_draft(path: &Path, devices: &[Device], trial: &Trial, named: bool) -> Result<()> {
+fn write_draft(path: &Path, devices: &[Device], named: bool) -> Result<()> {
     let others = if devices.len() > 1 { "; --device picks another" } else { "" };
-    let Device { number, trace, .. } = &devices[0];
+    let Device { number, trace, trial, .. } = &devices[0];
     let assumed = Profile::find(Path::new(Profile::DEFAULT))?.limits;
     let draft = draft::draft(trace, trial, &assumed, named)?;
     if let Some(backup) = files::back_up(path, draft.text.as_bytes())? {
@@ -118,7 +116,7 @@ fn file_name(args: &Args) -> String {
     args.trace.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn record(args: &Args, devices: Vec<Device>, trials: Vec<Trial>) -> Record {
+fn record(args: &Args, devices: Vec<Device>) -> Record {
     let mut names: Vec<&str> =
         devices.iter().map(|device| device.name.as_deref().unwrap_or("an unnamed GPU")).collect();
     names.sort_unstable();
@@ -137,7 +135,7 @@ fn record(args: &Args, devices: Vec<Device>, trials: Vec<Trial>) -> Record {
         columns: vec![Metric::Kernel, Metric::Gap, Metric::Launch],
         ..About::default()
     };
-    let cases: Vec<_> = devices.into_iter().zip(trials).map(|(device, trial)| case(device, trial)).collect();
+    let cases: Vec<_> = devices.into_iter().map(case).collect();
     Record {
         planned_cases: cases.len(),
         cases,
@@ -145,7 +143,7 @@ fn record(args: &Args, devices: Vec<Device>, trials: Vec<Trial>) -> Record {
     }
 }
 
-fn case(Device { number, trace, warnings, notes, .. }: Device, trial: Trial) -> CaseResult {
+fn case(Device { number, trace, warnings, notes, trial, .. }: Device) -> CaseResult {
     let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
     case.device = Some(number.to_string());
     case.finish(Finished { warnings, notes, ..Finished::new(vec![trial], vec![trace]) });

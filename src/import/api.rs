@@ -9,7 +9,7 @@ pub fn function(name: &str) -> &str {
 
 /// The kind of a function of the runtime or the driver.
 pub fn kind(function: &str) -> CallKind {
-    let Some(name) = function.strip_prefix("cuda").or(function.strip_prefix("cu")) else {
+    let Some(name) = ["cuda", "cu", "hip"].iter().find_map(|api| function.strip_prefix(api)) else {
         return CallKind::Other;
     };
     let any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
@@ -32,6 +32,10 @@ pub fn kind(function: &str) -> CallKind {
         _ if any(&["ModuleLoad", "ModuleGetFunction", "LibraryLoad", "KernelGetFunction"]) => CallKind::Load,
         _ => CallKind::Other,
     }
+}
+
+pub fn is_query(function: &str) -> bool {
+    function.ends_with("EventQuery") || function.ends_with("StreamQuery")
 }
 
 /// Whether CUPTI's name for some overhead says that a kernel was loaded on first use.

@@ -10,6 +10,7 @@ use super::{
     remarks,
 };
 use crate::{
+    analysis::Trial,
     trace::{
         Call, CallKind, Interner, Op, OpKind, Stream, Thread, Timing, Trace,
         intervals::{Interval, hull},
@@ -25,9 +26,13 @@ pub struct Device {
     pub number: i64,
     pub name: Option<String>,
     pub trace: Trace,
+    pub trial: Trial,
     pub warnings: Vec<String>,
     pub notes: Vec<String>,
 }
+
+/// A piece of work, and the call that submitted it.
+type Submitted<'a> = (&'a Work, Option<usize>);
 
 impl Capture {
     pub fn devices(mut self, window: &Window) -> Result<Vec<Device>, String> {
@@ -38,13 +43,19 @@ impl Capture {
         self.work.sort_by_key(|work| work.time);
         let host = Host::new(&self, &names, loading);
         let chosen = window.choose(&self.ranges, &names)?;
-        let mut by_device = BTreeMap::<i64, Vec<(&Work, Option<usize>)>>::new();
-        for work in self.work.iter().filter(|work| window.has(work.time.0 - first)) {
+        let (mut by_device, mut outside) = (BTreeMap::<i64, Vec<Submitted<'_>>>::new(), Vec::new());
+        for work in &self.work {
             let call = host.call_of(work);
             let issued = call.map_or(work.time.0, |call| host.calls[call].activity.time.0);
             let is_within = |&(start, end): &Interval| (start..=end).contains(&issued);
-            if chosen.as_ref().is_none_or(|chosen| chosen.times.get(&work.stream.0).is_some_and(is_within)) {
+            if window.has(work.time.0 - first)
+                && chosen
+                    .as_ref()
+                    .is_none_or(|chosen| chosen.times.get(&work.stream.0).is_some_and(is_within))
+            {
                 by_device.entry(work.device).or_default().push((work, call));
+            } else {
+                outside.push((issued, (work, call)));
             }
         }
         if by_device.is_empty() {
@@ -56,22 +67,33 @@ impl Capture {
         let dropped = (self.dropped > 0)
             .then(|| format!("{} had impossible times and are left out", count(self.dropped, "record")));
         let intrusions = self.intrusions.iter().copied().collect();
-        let device = |(number, work): (i64, Vec<_>)| {
-            let mut trace = Builder::new(&self, &names).build(number, &work, &host);
-            let intrusion = remarks::intrusion(&intrusions, hull(work.iter().map(|(work, _)| work.time)));
+        let device = |(number, mut work): (i64, Vec<Submitted<'_>>)| {
             let gpu = self.gpus.get(&number).cloned().unwrap_or_default();
-            trace.limits = gpu.limits;
+            let build = |work: &[Submitted<'_>]| {
+                let mut trace = Builder::new(&self, &names).build(number, work, &host);
+                trace.limits.clone_from(&gpu.limits);
+                (fence::settle_kinds(&mut trace), trace)
+            };
+            let ((doubt, trace), span) = (build(&work), hull(work.iter().map(|(work, _)| work.time)));
+            // What was pending or running during the window can explain a wait inside it.
+            let is_near = |(issued, (other, _)): &&(Ns, Submitted<'_>)| {
+                other.device == number && *issued < span.1 && other.time.1 > span.0
+            };
+            work.extend(outside.iter().filter(is_near).map(|(_, other)| *other));
+            let surrounded = (work.len() > trace.ops.len()).then(|| build(&work).1);
+            let surrounded = surrounded.as_ref().unwrap_or(&trace);
             let mut notes: Vec<String> = chosen.iter().filter_map(|chosen| chosen.note.clone()).collect();
-            notes.extend(fence::settle_kinds(&mut trace));
-            notes.extend(remarks::notes(&trace));
+            notes.extend(doubt.into_iter().chain(remarks::notes(&trace, surrounded)));
             let warnings = self
                 .warnings
                 .iter()
                 .cloned()
                 .chain(dropped.clone())
-                .chain(intrusion)
+                .chain(remarks::intrusion(&intrusions, span))
+                .chain(remarks::outsiders(surrounded, trace.ops.len()))
                 .chain(remarks::warnings(&trace));
-            Device { number, name: gpu.name, warnings: warnings.collect(), notes, trace }
+            let trial = Trial::of_part(&trace, surrounded);
+            Device { number, name: gpu.name, warnings: warnings.collect(), notes, trace, trial }
         };
         Ok(by_device.into_iter().map(device).collect())
     }
@@ -122,12 +144,16 @@ impl<'a> Builder<'a> {
         Self { capture, all_names, names, processes, streams, threads, events }
     }
 
-    fn build(mut self, device: i64, work: &[(&Work, Option<usize>)], host: &Host) -> Trace {
+    fn build(mut self, device: i64, work: &[Submitted<'_>], host: &Host) -> Trace {
         let mut submitted = HashMap::new();
         for (work, call) in work {
-            let stream = self.streams.index(&work.stream);
-            call.map(|call| submitted.entry(call).or_insert(stream));
+            let stream = (work.stream.1, self.streams.index(&work.stream));
+            // A graph's branches run in streams that the driver makes, later than the one it is launched in.
+            call.map(|call| {
+                submitted.entry(call).and_modify(|own| *own = stream.min(*own)).or_insert(stream)
+            });
         }
+        let issuers: HashSet<Id> = submitted.keys().map(|&call| host.calls[call].activity.thread).collect();
         let processes: HashSet<i64> = work.iter().map(|(work, _)| work.stream.0).collect();
         let issues = submitted.keys().map(|&call| host.calls[call].activity.time);
         let (first, last) = hull(work.iter().map(|(work, _)| work.time).chain(issues));
@@ -135,31 +161,40 @@ impl<'a> Builder<'a> {
         for (index, call) in host.calls.iter().enumerate() {
             let Activity { thread, correlation, name, time: (start, end) } = call.activity;
             let link = correlation.and_then(|correlation| self.capture.links.get(&(thread.0, correlation)));
-            let is_bystander = !call.submits
-                && processes.contains(&thread.0)
-                && (end > first && start <= last)
-                && link.and_then(|link| link.device).is_none_or(|own| own == device)
-                && (call.kind != CallKind::Other || end - start >= NOTICEABLE);
-            if !is_bystander && !submitted.contains_key(&index) {
+            let is_own = submitted.contains_key(&index);
+            let is_elsewhere = link.and_then(|link| link.device).is_some_and(|own| own != device);
+            // A call for another device, or for work outside the window, matters only if it held the host.
+            let kind = match call.submits.filter(|_| !is_own) {
+                Some(OpKind::Copy { pageable: true, .. }) => CallKind::Copy,
+                Some(_) if call.kind != CallKind::BlockingCopy => CallKind::Other,
+                _ => call.kind,
+            };
+            let is_bystander = if call.submits.is_some() || is_elsewhere {
+                issuers.contains(&thread) && end - start >= NOTICEABLE
+            } else {
+                processes.contains(&thread.0) && (kind != CallKind::Other || end - start >= NOTICEABLE)
+            };
+            if !(is_own || is_bystander && end > first && start <= last) {
                 continue;
             }
+            let link = link.filter(|_| !is_elsewhere);
             let linked =
                 link.and_then(|link| link.stream).map(|stream| self.streams.index(&(thread.0, stream)));
             numbers.insert(index, calls.len() as u32);
             calls.push(Call {
-                kind: call.kind,
+                kind,
                 name: self.names.index(&(name, false)),
                 thread: self.threads.index(&thread),
                 start: start.max(first),
                 end,
-                stream: submitted.get(&index).copied().or(linked),
+                stream: submitted.get(&index).map(|&(_, stream)| stream).or(linked),
                 event: link.and_then(|link| link.event).map(|event| self.events.index(&(thread.0, event))),
                 place: call.place.map(|place| self.names.index(&(place, false))),
                 job: None,
             });
         }
         let mut shapes = Interner::default();
-        let op = |&(work, call): &(&Work, Option<usize>)| Op {
+        let op = |&(work, call): &Submitted<'_>| Op {
             kind: work.kind,
             name: self.names.index(&(work.name, work.kind == OpKind::Kernel)),
             stream: self.streams.index(&work.stream),

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     trace::{
-        CallKind,
+        CallKind, OpKind,
         intervals::{Interval, hull},
     },
     units::{Ns, SECOND, US},
@@ -16,14 +16,19 @@ use crate::{
 
 /// Libraries look kernels up again and again. A look-up that is quicker than this loaded nothing.
 const QUICKEST_LOAD: Ns = 10 * US;
+/// Queries are one wait if there are this many, with no other call and no longer pause between them.
+const FEWEST_POLLS: usize = 8;
+const POLL_PAUSE: Ns = 200 * US;
+/// The profiler's two clocks agree to about this.
+const SKEW: Ns = 10 * US;
 
 /// A call, with what other records say about it.
 pub struct HostCall {
     pub activity: Activity,
     pub kind: CallKind,
     pub place: Option<u32>,
-    /// Whether it submitted work to any device, in the window or not.
-    pub submits: bool,
+    /// The work that it submitted to any device, in the window or not.
+    pub submits: Option<OpKind>,
 }
 
 pub struct Host {
@@ -64,11 +69,11 @@ impl Host {
                 let since = since.map_or(start, |&before| this.calls[before].activity.time.1.min(start));
                 if let Some(time) = loading_within(&loads, thread, (since, end)) {
                     let load = Activity { name: loading, time, correlation: None, thread };
-                    this.calls.push(HostCall { activity: load, kind: CallKind::Load, place, submits: false });
+                    this.calls.push(HostCall { activity: load, kind: CallKind::Load, place, submits: None });
                     activity.time.0 = start.max(time.1);
                 }
                 latest.insert(thread, this.calls.len());
-                this.calls.push(HostCall { activity, kind, place, submits: false });
+                this.calls.push(HostCall { activity, kind, place, submits: None });
             }
             if let Some(correlation) = activity.correlation {
                 let known = this.by_correlation.entry((thread.0, correlation)).or_insert(latest[&thread]);
@@ -79,10 +84,36 @@ impl Host {
         }
         for work in &capture.work {
             if let Some(call) = this.call_of(work) {
-                this.calls[call].submits = true;
+                this.calls[call].submits = Some(work.kind);
             }
         }
+        this.mark_polling(capture, names);
         this
+    }
+
+    /// Asking again and again until some work has ended is a sync. The first query stands for them all.
+    fn mark_polling(&mut self, capture: &Capture, names: &[String]) {
+        let is_query: Vec<bool> = names.iter().map(|name| api::is_query(name)).collect();
+        let (mut open, mut runs) = (HashMap::<Id, Vec<usize>>::new(), Vec::new());
+        for (index, call) in self.calls.iter().map(|call| &call.activity).enumerate() {
+            let (run, asks) = (open.entry(call.thread).or_default(), is_query[call.name as usize]);
+            let is_next = |&last: &usize| asks && call.time.0 - self.calls[last].activity.time.1 < POLL_PAUSE;
+            if run.last().is_some_and(|last| !is_next(last)) {
+                runs.push(std::mem::take(run));
+            }
+            run.extend(asks.then_some(index));
+        }
+        let mut ends: Vec<Ns> = capture.work.iter().map(|work| work.time.1).collect();
+        ends.sort_unstable();
+        for run in runs.into_iter().chain(open.into_values()).filter(|run| run.len() >= FEWEST_POLLS) {
+            let [first, refused, last] =
+                [0, run.len() - 2, run.len() - 1].map(|at| self.calls[run[at]].activity.time);
+            let ended = ends.get(ends.partition_point(|&end| end < refused.0 - SKEW));
+            if last.1 - first.0 > POLL_PAUSE && ended.is_some_and(|&end| end <= last.1 + SKEW) {
+                let call = &mut self.calls[run[0]];
+                (call.kind, call.activity.time.1) = (CallKind::Sync, last.1);
+            }
+        }
     }
 
     /// The call that submitted `work`, unless their times are too far apart for that.

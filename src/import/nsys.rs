@@ -17,6 +17,8 @@ use super::{
 use crate::trace::{Direction, OpKind, StreamKind};
 
 const PAGEABLE: Option<i64> = Some(0);
+const PUSH_POP_RANGE: i64 = 59;
+const START_END_RANGE: i64 = 60;
 
 struct Row<'a> {
     columns: &'a HashMap<String, usize>,
@@ -235,7 +237,9 @@ impl Reader {
             Some(())
         })?;
         database.rows("NVTX_EVENTS", |row| {
-            let time = (row.number("start")?, row.number("end")?);
+            // A range that was still open when the capture stopped has no end, like a mark.
+            let is_range = matches!(row.number("eventType"), Some(PUSH_POP_RANGE | START_END_RANGE));
+            let time = (row.number("start")?, row.number("end").or(is_range.then_some(i64::MAX))?);
             let name = row.text("text").or_else(|| self.string(row, "textId"))?;
             let name = self.capture.names.index(api::range(&name));
             self.capture.ranges.push(Activity {

@@ -30,6 +30,9 @@ pub fn warnings(trace: &Trace) -> Vec<String> {
             show_time(lead)
         ));
     }
+    if trace.calls.iter().any(|call| trace.name(call.name).starts_with("hip")) {
+        warnings.push("its calls are HIP's, but the causes follow CUDA's rules, and may be wrong".to_owned());
+    }
     if trace.streams.iter().any(|stream| stream.process > 0) {
         let warning = "several processes used this GPU. Without MPS they take turns inside a kernel's time, \
                        which the trace does not show, so the overlap may be too high";
@@ -50,9 +53,23 @@ pub fn intrusion(stalls: &Intervals, span: Interval) -> Option<String> {
     })
 }
 
-pub fn notes(trace: &Trace) -> Vec<String> {
-    let activity = Activity::new(trace);
-    let one_stream = activity.order.iter().filter(|ops| !ops.is_empty()).count() == 1;
+/// A warning if the operations behind the first `own` ran for much of the span of those.
+pub fn outsiders(surrounded: &Trace, own: usize) -> Option<String> {
+    let (start, end) = surrounded.span_of(own);
+    let others: Intervals = surrounded.ops[own..].iter().map(|op| (op.start, op.end)).collect();
+    let time = others.length_within((start, end));
+    (20 * time > end - start).then(|| {
+        format!(
+            "work from outside the window ran during {} of it. The causes and the idle time allow for that \
+             work; the metrics, the timeline and a draft leave it out",
+            show_time(time)
+        )
+    })
+}
+
+/// `surrounded` has the trace's operations, and then those that ran around them.
+pub fn notes(trace: &Trace, surrounded: &Trace) -> Vec<String> {
+    let one_stream = trace.ops.iter().all(|op| op.stream == trace.ops[0].stream);
     let recorded: std::collections::HashSet<u32> = trace
         .calls
         .iter()
@@ -90,13 +107,15 @@ pub fn notes(trace: &Trace) -> Vec<String> {
         ),
     ];
     let gaps = gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
-    idle(&activity, one_stream).into_iter().chain(gaps).collect()
+    idle(&Activity::new(surrounded), surrounded.span_of(trace.ops.len()), one_stream)
+        .into_iter()
+        .chain(gaps)
+        .collect()
 }
 
 /// Each time that the GPU had nothing to run goes to whatever held up the operation that ended it.
-fn idle(activity: &Activity<'_>, always: bool) -> Option<String> {
+fn idle(activity: &Activity<'_>, span: Interval, always: bool) -> Option<String> {
     let trace = activity.trace;
-    let span = trace.span();
     let idle: Intervals = activity.device.outside(span).collect();
     let share = idle.length() as f64 / (span.1 - span.0).max(1) as f64;
     if idle.parts().is_empty() || share < 0.05 && !always {

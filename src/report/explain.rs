@@ -14,8 +14,8 @@ use crate::{
 };
 
 /// What to do about a cause, and the catalogue experiment that shows it.
-pub fn remedy(cause: Cause) -> (&'static str, Option<&'static str>) {
-    let (advice, experiment) = match cause {
+pub fn remedy(finding: &Finding) -> (&'static str, Option<&'static str>) {
+    let (advice, experiment) = match finding.cause {
         Cause::None => return ("Nothing needs fixing.", None),
         Cause::Unknown => return ("The timeline shows what ran meanwhile.", None),
         Cause::PageableCopy => ("Use pinned host memory (cudaMallocHost, pin_memory).", "pageable_memcpy"),
@@ -29,6 +29,10 @@ pub fn remedy(cause: Cause) -> (&'static str, Option<&'static str>) {
         Cause::EventWait => {
             ("Wait only where the data needs it, or split the work into chunks.", "copy_compute_pipeline")
         }
+        Cause::LaunchBound if finding.culprit.is_some() => (
+            "Make such calls beforehand; for the other launches, capture a graph or fuse kernels.",
+            "launch_gaps",
+        ),
         Cause::LaunchBound => {
             ("Capture a graph, fuse kernels, or move host work off this thread.", "launch_gaps")
         }
@@ -68,6 +72,9 @@ pub fn sentence(finding: &Finding) -> String {
         }
         (Cause::LegacyStream, _) => format!("the legacy default stream's fence put it behind {by}"),
         (Cause::EventWait, _) => format!("an event put it behind {by}"),
+        (Cause::LaunchBound, _) if finding.culprit.is_some() => {
+            format!("the host spent most of that in one slow call, {by}")
+        }
         (Cause::LaunchBound, _) => {
             "the host had not issued it yet, being busy with other calls or its own work".to_owned()
         }
@@ -165,7 +172,7 @@ fn same_amount(a: &CaseResult, b: &CaseResult) -> bool {
 /// One paragraph for each of a case's findings, the most costly first.
 pub fn paragraphs(record: &Record, index: usize) -> Vec<String> {
     let paragraph = |finding: &Finding| {
-        let (advice, experiment) = remedy(finding.cause);
+        let (advice, experiment) = remedy(finding);
         let pointer = experiment
             .filter(|_| record.origin == Origin::Imported)
             .map(|name| format!(" See `concbench run {name}`."));

@@ -57,7 +57,7 @@ pub fn json(records: &[Record]) -> String {
         let finding = |finding| {
             let mut value = json!(finding);
             value["text"] = json!(explain::sentence(finding));
-            value["remedy"] = json!(explain::remedy(finding.cause).0);
+            value["remedy"] = json!(explain::remedy(finding).0);
             value
         };
         let mut row = row(record, case);

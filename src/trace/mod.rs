@@ -98,6 +98,12 @@ words! {
     }
 }
 
+impl CallKind {
+    pub fn is_cuda(self) -> bool {
+        !matches!(self, Self::HostWork | Self::Meet)
+    }
+}
+
 /// Something that a host thread did.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
@@ -230,7 +236,12 @@ impl Trace {
 
     /// From the first operation's start to the last one's end.
     pub fn span(&self) -> (Ns, Ns) {
-        intervals::hull(self.ops.iter().map(|op| (op.start, op.end)))
+        self.span_of(self.ops.len())
+    }
+
+    /// The span of the first `count` operations.
+    pub fn span_of(&self, count: usize) -> (Ns, Ns) {
+        intervals::hull(self.ops[..count].iter().map(|op| (op.start, op.end)))
     }
 
     /// From the first call or operation to the last.

@@ -1,23 +1,11 @@
 //! `concbench analyze`, on recorded traces and on damaged ones.
 
-use std::{fs, io::Read};
-
 use serde_json::{Value, json};
 
 use crate::{
     common::{Ran, Sandbox, number},
-    fixture, with_fixtures,
+    fixture, unzipped, with_fixtures, zipped,
 };
-
-fn zipped(name: &str) -> Vec<u8> {
-    fs::read(with_fixtures().path(&fixture(name))).unwrap()
-}
-
-fn unzipped(name: &str) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    flate2::read::GzDecoder::new(&zipped(name)[..]).read_to_end(&mut bytes).unwrap();
-    bytes
-}
 
 fn parsed(name: &str) -> Value {
     serde_json::from_slice(&unzipped(name)).unwrap()
@@ -83,9 +71,15 @@ fn figures_match_an_independent_reading() {
 fn each_program_gets_the_cause_that_it_was_written_to_have() {
     for (name, cause) in [
         ("nsys_connections", "work_queue"),
+        ("nsys_event_sync", "host_sync"),
+        ("nsys_event_wait", "event_wait"),
         ("nsys_free", "implicit_sync"),
+        ("nsys_full_grids", "sm_full"),
+        ("nsys_graph", "none"),
+        ("nsys_graph_whole", "none"),
         ("nsys_legacy", "legacy_stream"),
         ("nsys_pageable", "pageable_copy"),
+        ("nsys_per_thread", "none"),
         ("nsys_pinned", "none"),
         ("torch_carveout", "carveout"),
         ("torch_copy_engine", "copy_engine"),
@@ -136,6 +130,7 @@ fn a_wait_is_observed_only_where_the_trace_names_its_event() {
     );
     let mentions = |report: &Value| report["notes"].to_string().contains("enable_cuda_sync_events");
     assert!(mentions(&blind) && !mentions(&named));
+    assert_eq!(report("nsys_event_wait", "")["findings"][0]["evidence"], "observed");
 }
 
 #[test]

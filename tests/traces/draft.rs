@@ -29,7 +29,12 @@ fn is_near(a: f64, b: f64) -> bool {
 fn a_draft_repeats_its_trace_and_its_remedy_gains() {
     for (name, remedy) in [
         ("nsys_connections", Some("more_connections")),
+        ("nsys_event_sync", Some("no_sync")),
+        ("nsys_event_wait", None),
         ("nsys_free", Some("no_free")),
+        ("nsys_full_grids", None),
+        ("nsys_graph", None),
+        ("nsys_per_thread", None),
         ("nsys_legacy", Some("non_blocking")),
         ("nsys_pageable", Some("pinned")),
         ("nsys_pinned", None),

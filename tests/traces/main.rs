@@ -1,10 +1,13 @@
 //! From a profiler's trace to its findings and its draft, and from an experiment to a reproducer.
 
 mod analyze;
+mod blame;
 #[path = "../common/mod.rs"]
 mod common;
 mod draft;
 mod repro;
+
+use std::{fs, io::Read};
 
 use common::Sandbox;
 
@@ -17,4 +20,14 @@ fn with_fixtures() -> Sandbox {
 fn fixture(name: &str) -> String {
     let extension = if name.starts_with("nsys") { "sqlite" } else { "json" };
     format!("traces/{name}.{extension}.gz")
+}
+
+fn zipped(name: &str) -> Vec<u8> {
+    fs::read(with_fixtures().path(&fixture(name))).unwrap()
+}
+
+fn unzipped(name: &str) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    flate2::read::GzDecoder::new(&zipped(name)[..]).read_to_end(&mut bytes).unwrap();
+    bytes
 }

@@ -1,4 +1,4 @@
-//! The text of reproducers. `ci/check-reproducers.sh` compiles and runs them.
+//! The text of reproducers. `ci/check-reproducers.py` compiles and runs them.
 
 use crate::common::{Ran, Sandbox};
 
@@ -38,6 +38,7 @@ fn a_program_has_its_case_and_no_more() {
             "setenv(\"CUDA_DEVICE_MAX_CONNECTIONS\", \"1\", 1)",
             "TIMED",
         ),
+        ("sm_resources --variant registers", "heavy<", "chained"),
         ("many_small_jobs --variant sequence", "host_work(200000);", "if (i == 0)"),
     ] {
         let text = program(args);

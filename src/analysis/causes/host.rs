@@ -10,6 +10,8 @@ use crate::{
 
 /// A call that returns this soon after something ends was released by it.
 const RELEASE: Ns = 100 * US;
+/// A call that takes this long is worth naming.
+const SLOW: Ns = 500 * US;
 /// The launch queue holds about a thousand entries; with fewer than this pending it is not full.
 const FULL_QUEUE: usize = 500;
 
@@ -19,6 +21,8 @@ pub struct Host<'a> {
     holds: Vec<Option<Blame>>,
     /// For each thread, its calls that were held, in time order.
     held: Vec<Vec<u32>>,
+    /// The same for calls that were slow for no reason that the trace shows.
+    slow: Vec<Vec<u32>>,
 }
 
 /// What had been submitted, and what had ended, at any time.
@@ -75,6 +79,10 @@ impl<'a> Host<'a> {
             let (observed, inferred) =
                 (|c| Blame::observed(c, Culprit::Call(index)), |c| Blame::inferred(c, Culprit::Call(index)));
             let during = |time: Ns| call.start + 2 * US < time && time <= call.end;
+            let waited_for_its_turn = |op: &Op| {
+                let crosses_bus = op.is_copy() && !op.kind.is_driver_kernel();
+                op.timing == Timing::Profiler && crosses_bus && op.end <= call.end && drained().is_some()
+            };
             Some(match (call.kind, op) {
                 (CallKind::Sync, _) => observed(Cause::HostSync),
                 (CallKind::Load, _) if length > 2 * quick => observed(Cause::LazyLoading),
@@ -103,6 +111,12 @@ impl<'a> Host<'a> {
                 }
                 _ if length <= 3 * quick => return None,
                 _ if backlog()?.pending(call.start) >= FULL_QUEUE => inferred(Cause::LaunchQueue),
+                // An asynchronous copy that waits has a host end that the driver must stage, whatever its label.
+                (CallKind::Copy, _)
+                    if length > RELEASE && op.is_none_or(|(op, _)| waited_for_its_turn(op)) =>
+                {
+                    inferred(Cause::PageableCopy)
+                }
                 (CallKind::Launch, Some((op, _)))
                     if first_use[op.name as usize] == call.start
                         && length > RELEASE
@@ -115,14 +129,20 @@ impl<'a> Host<'a> {
         };
         let mut holds: Vec<_> = trace.calls.iter().zip(0..).map(classify).collect();
         inherit_across_threads(trace, &mut holds);
-        let mut held = vec![Vec::new(); trace.threads.len()];
-        for (call, index) in trace.calls.iter().zip(0..).filter(|(_, index)| holds[*index as usize].is_some())
-        {
-            held[call.thread as usize].push(index);
-        }
-        held.iter_mut()
-            .for_each(|calls: &mut Vec<u32>| calls.sort_by_key(|&call| trace.calls[call as usize].end));
-        Self { trace, holds, held }
+        let by_thread = |is_wanted: &dyn Fn(&Call, Option<Blame>) -> bool| {
+            let mut lists = vec![Vec::<u32>::new(); trace.threads.len()];
+            for (call, index) in
+                trace.calls.iter().zip(0..).filter(|&(call, i)| is_wanted(call, holds[i as usize]))
+            {
+                lists[call.thread as usize].push(index);
+            }
+            lists.iter_mut().for_each(|calls| calls.sort_by_key(|&call| trace.calls[call as usize].end));
+            lists
+        };
+        let held = by_thread(&|_, hold| hold.is_some());
+        let slow =
+            by_thread(&|call, hold| hold.is_none() && call.kind.is_cuda() && call.end - call.start > SLOW);
+        Self { trace, holds, held, slow }
     }
 
     /// When the GPU was given an operation; `Ns::MIN` if the trace lacks its call.
@@ -145,7 +165,7 @@ impl<'a> Host<'a> {
         let mut lose = |time: Interval, blame| {
             losses.extend((time.0 < time.1).then_some(Loss { op, time, stage: Stage::Late, blame }))
         };
-        let busy = Blame::observed(Cause::LaunchBound, Culprit::Nothing);
+        let busy = |time| Blame::observed(Cause::LaunchBound, self.slow_call(own.thread, time));
         let held = &self.held[own.thread as usize];
         let first = held.partition_point(|&call| self.trace.calls[call as usize].end <= from);
         for &index in &held[first..] {
@@ -157,11 +177,19 @@ impl<'a> Host<'a> {
             }
             // A launch straight after a hold would have been hidden without the hold.
             let end = if own.start - call.end < 2 * US { to } else { call.end.clamp(from, to) };
-            lose((from, call.start), busy);
+            lose((from, call.start), busy((from, call.start)));
             lose((call.start.max(from), end), blame);
             from = end;
         }
-        lose((from, to), busy);
+        lose((from, to), busy((from, to)));
+    }
+
+    /// The one call in which a thread spent at least half of an interval.
+    fn slow_call(&self, thread: u32, (from, to): Interval) -> Culprit {
+        let (slow, call) = (&self.slow[thread as usize], |index: u32| &self.trace.calls[index as usize]);
+        let middle = slow.get(slow.partition_point(|&index| call(index).end < from.midpoint(to)));
+        let fills = |&&index: &&u32| 2 * (call(index).end.min(to) - call(index).start.max(from)) >= to - from;
+        middle.filter(fills).map_or(Culprit::Nothing, |&index| Culprit::Call(index))
     }
 }
 
@@ -185,7 +213,7 @@ fn inherit_across_threads(trace: &Trace, holds: &mut [Option<Blame>]) {
     holders.sort_by_key(|(call, _)| call.end);
     let process = |call: &Call| trace.threads[call.thread as usize].process;
     for (call, hold) in trace.calls.iter().zip(holds) {
-        if hold.is_none() && is_long(call) && !matches!(call.kind, CallKind::HostWork | CallKind::Meet) {
+        if hold.is_none() && is_long(call) && call.kind.is_cuda() {
             let near = &holders[holders.partition_point(|(other, _)| other.end < call.end - RELEASE)..];
             let mut near = near.iter().take_while(|(other, _)| other.end < call.end + RELEASE / 2);
             let found =

@@ -130,17 +130,25 @@ pub fn losses(activity: &Activity<'_>) -> Vec<Loss> {
     losses
 }
 
-/// The causes that cost a share of the span worth telling, the most costly first.
-pub fn findings(activity: &Activity<'_>, concurrent: bool) -> Vec<Finding> {
-    let (start, end) = activity.trace.span();
+/// The causes that cost a share of the span worth telling, the most costly first. Only the first
+/// `own` operations have findings and make the span; any others can only be to blame.
+pub fn findings(activity: &Activity<'_>, own: usize, concurrent: bool) -> Vec<Finding> {
+    let (start, end) = activity.trace.span_of(own);
     let share = |time: Ns| time as f64 / (end - start).max(1) as f64;
+    let busiest = activity.streams.iter().map(|stream| stream.length_within((start, end))).max().unwrap_or(0);
     // The streams overlap and the busiest sets the span: whatever waited, waited for free.
-    let waits_are_free = concurrent && share(activity.busiest_stream()) >= 0.8;
+    let waits_are_free = concurrent && share(busiest) >= 0.8;
     let mut by_cause = BTreeMap::<Cause, Vec<Loss>>::new();
-    for loss in losses(activity).into_iter().filter(|loss| !waits_are_free || loss.stage == Stage::Slower) {
-        by_cause.entry(loss.blame.cause).or_default().push(loss);
+    for mut loss in losses(activity) {
+        loss.time.0 = loss.time.0.max(start);
+        let counts = !waits_are_free || loss.stage == Stage::Slower;
+        if counts && (loss.op as usize) < own && loss.time.0 < loss.time.1 {
+            by_cause.entry(loss.blame.cause).or_default().push(loss);
+        }
     }
-    let mut findings: Vec<_> = by_cause.values().filter_map(|losses| finding(activity, losses)).collect();
+    let slack = end - start - busiest;
+    let mut findings: Vec<_> =
+        by_cause.values().filter_map(|losses| finding(activity, losses, slack)).collect();
     findings.sort_by_key(|finding| -finding.lost_ns);
     let least = if waits_are_free { 0.20 } else { 0.05 };
     let matters = findings.first().is_some_and(|first| share(first.lost_ns) >= least);
@@ -148,7 +156,8 @@ pub fn findings(activity: &Activity<'_>, concurrent: bool) -> Vec<Finding> {
     findings
 }
 
-fn finding(activity: &Activity<'_>, losses: &[Loss]) -> Option<Finding> {
+/// `slack` is how much of the span the busiest stream leaves.
+fn finding(activity: &Activity<'_>, losses: &[Loss], slack: Ns) -> Option<Finding> {
     let trace = activity.trace;
     let worst = losses.iter().min_by_key(|loss| loss.time.0 - loss.time.1)?;
     let held: Intervals = losses.iter().map(|loss| loss.time).collect();
@@ -161,7 +170,7 @@ fn finding(activity: &Activity<'_>, losses: &[Loss]) -> Option<Finding> {
         // fill the GPU's idle time, and hide the late work, and no more.
         let busy: Ns = held.parts().iter().map(|&part| activity.device.length_within(part)).sum();
         let late_work: Ns = victims.iter().map(|&op| activity.run_time(&trace.ops[op as usize])).sum();
-        lost_ns -= (busy - late_work).max(0);
+        lost_ns = (lost_ns - (busy - late_work).max(0)).min(slack);
     }
     let same = |loss: &&Loss| loss.op == worst.op && loss.stage == worst.stage;
     Some(Finding {

@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use super::{Blame, Culprit, Loss, Stage, host::Host, moment::Moment, ordering::Constraint};
 use crate::{
     analysis::Activity,
-    trace::{Cause, Op, OpKind, Trace, intervals::Interval},
+    trace::{
+        Cause, Op, OpKind, Trace,
+        intervals::{Interval, Intervals},
+    },
     units::{Ns, US},
 };
 
@@ -16,6 +19,8 @@ const LATENCY: Ns = 4 * US;
 pub const JITTER: Ns = 25 * US;
 /// Switching the GPU to another process, or waking the thread that runs host functions, can take this long.
 const HANDOVER: Ns = 500 * US;
+/// A launch that exceeds its kernel's usual time by more than this many times that did other work.
+const MOST_SLOWDOWN: Ns = 16;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Question {
@@ -33,7 +38,7 @@ pub fn explain(
     let trace = activity.trace;
     let usual = usual_times(trace);
     let alone = |op: &Op| op.alone.or_else(|| usual.get(&(op.name, op.shape)).copied());
-    let (mut questions, mut changes) = (Vec::new(), None);
+    let (mut questions, mut changes, mut company) = (Vec::new(), None, None);
     for ((op, &ready), index) in trace.ops.iter().zip(ready).zip(0u32..) {
         let blame = Blame::observed(Cause::TimeSlicing, Culprit::Nothing);
         let absences = activity.absent(op).within((op.start, op.end));
@@ -57,7 +62,12 @@ pub fn explain(
         // A launch that shares a work queue does a different amount each time.
         let Some(alone) = alone(op).filter(|_| op.items.is_none()) else { continue };
         let excess = activity.run_time(op) - alone;
-        if excess > (alone / 10).max(if op.is_kernel() { LATENCY } else { JITTER }) {
+        // Launches of one kernel can do different work, and only company can have slowed one down.
+        let mut in_company =
+            || company.get_or_insert_with(|| shared_time(trace)).length_within((op.start, op.end));
+        if excess > (alone / 10).max(if op.is_kernel() { LATENCY } else { JITTER })
+            && (op.alone.is_some() || excess <= MOST_SLOWDOWN * alone && excess <= in_company())
+        {
             questions.push((op.start + alone / 4, index, Question::WhySlower, (op.end - excess, op.end)));
         }
     }
@@ -78,6 +88,9 @@ pub fn explain(
             }
         };
         let length = time.1 - time.0;
+        // With the number of queues unknown, a start just after another's is the only sign, and jitter gives it too.
+        let is_sure =
+            |blame: &Blame| blame.cause != Cause::WorkQueue || length > JITTER || trace.connections.is_some();
         let rest = match trace.ops[op as usize].kind {
             _ if stage == Stage::Slower || length > HANDOVER => Cause::Unknown,
             OpKind::HostFunc => Cause::HostFunction,
@@ -85,7 +98,7 @@ pub fn explain(
             _ => Cause::Unknown,
         };
         let rest = (length > JITTER).then_some(Blame::inferred(rest, Culprit::Nothing));
-        losses.extend(blame.or(rest).map(|blame| Loss { op, time, stage, blame }));
+        losses.extend(blame.filter(is_sure).or(rest).map(|blame| Loss { op, time, stage, blame }));
     }
 }
 
@@ -111,6 +124,19 @@ fn stretches(changes: &[Ns], (from, to): Interval) -> impl Iterator<Item = Inter
         }
         Some((cut, std::mem::replace(&mut end, cut)))
     })
+}
+
+/// The times at which two or more operations ran.
+fn shared_time(trace: &Trace) -> Intervals {
+    let mut times: Vec<Interval> = trace.ops.iter().map(|op| (op.start, op.end)).collect();
+    times.sort_unstable();
+    let mut latest = Ns::MIN;
+    let with_earlier = |(start, end): Interval| {
+        let shared = (start, end.min(latest));
+        latest = latest.max(end);
+        shared
+    };
+    times.into_iter().map(with_earlier).collect()
 }
 
 /// With no serial control: the time of each kernel that ran alone at least three times, always about as long.

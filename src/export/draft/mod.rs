@@ -5,6 +5,8 @@ mod remedies;
 mod script;
 mod steps;
 
+use std::collections::HashSet;
+
 use kernels::Kernels;
 use remedies::Remedy;
 use script::Script;
@@ -16,7 +18,7 @@ use crate::{
     error::{Error, Result},
     experiment::{Experiment, limits, source::Source},
     runner,
-    trace::{CallKind, Trace},
+    trace::{Call, CallKind, Trace},
     units::{Ns, show_time, write_size, write_time},
     variables::CONNECTIONS,
 };
@@ -125,6 +127,12 @@ fn about(trace: &Trace, trial: &Trial, script: &Script) -> String {
     }
     if trace.calls.iter().any(|call| call.kind == CallKind::Wait && call.event.is_none()) {
         about += "\nThe trace did not name its events, so only the waits that delayed something are here.";
+    }
+    let own: HashSet<u32> = trace.ops.iter().filter_map(|op| op.call).collect();
+    let is_copy = |call: &Call| matches!(call.kind, CallKind::Copy | CallKind::BlockingCopy);
+    if trace.calls.iter().zip(0..).any(|(call, index)| is_copy(call) && !own.contains(&index)) {
+        about +=
+            "\nThe host's time in copies for another device or window is host work, which no remedy removes.";
     }
     about
 }

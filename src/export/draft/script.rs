@@ -159,8 +159,11 @@ fn lanes(moments: &[Moment<'_>], key: impl Fn(&Moment<'_>) -> Option<u32>) -> Ve
 
 /// The stream to launch a graph of `ops` into. The legacy stream can be no other branch.
 fn origin(trace: &Trace, ops: impl Iterator<Item = u32>) -> u32 {
-    let streams = ops.map(|op| trace.ops[op as usize].stream);
-    streams.min_by_key(|&stream| trace.streams[stream as usize].kind != StreamKind::Legacy).unwrap_or(0)
+    let rank = |op: &&Op| {
+        let is_its_calls = trace.call(op).is_some_and(|call| call.stream == Some(op.stream));
+        (trace.stream(op).kind != StreamKind::Legacy, !is_its_calls)
+    };
+    ops.map(|op| &trace.ops[op as usize]).min_by_key(rank).map_or(0, |op| op.stream)
 }
 
 impl<'a> Reader<'a> {
@@ -236,7 +239,12 @@ impl<'a> Reader<'a> {
                     Step::Wait { event: self.record(on, recorded, at), stream }
                 })
             }
-            (CallKind::Sync, ..) => self.sync(at, call),
+            (CallKind::Sync, ..) => {
+                // Waiting beyond the end of this trace's work was for other work, and is host time.
+                let done = self.all_done.get(&process).map_or(start, |&done| done.max(start));
+                self.moments[at].time.1 = end.min(done + RELEASE);
+                self.sync(at, call).filter(|step| *step != Step::SyncDevice || done <= end + RELEASE)
+            }
             (CallKind::Load, ..) => Some(Step::Load(end - start)),
             (kind, ..) if drained && (kind == CallKind::Free || hold == Some(Cause::ImplicitSync)) => {
                 Some(Step::Free)

@@ -7,6 +7,7 @@ use crate::{
         fold::{Line, Node, fill, fold},
         identifier,
     },
+    kernels::BASE_REGISTERS,
     plan::{Action, Kernel, Load, Memory, Plan, Task, Work},
     trace::{Direction, StreamKind},
 };
@@ -137,6 +138,7 @@ pub fn entry(kernel: &Kernel) -> String {
     match (kernel.load, kernel.code) {
         (Load::Items { .. }, _) => "take_items".to_owned(),
         (_, code) if code.needs_sm_90() => format!("chained<{}, {}>", code.waits, code.triggers),
+        (_, code) if code.registers > BASE_REGISTERS => format!("heavy<{}>", code.registers),
         _ => "hold".to_owned(),
     }
 }

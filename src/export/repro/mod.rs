@@ -46,7 +46,10 @@ pub fn obstacles(plan: &Plan) -> Vec<&'static str> {
         (kernel(|kernel| matches!(kernel.load, Load::Sum(_))), "reduction kernels"),
         (kernel(|kernel| matches!(kernel.load, Load::Cycles(_))), "a length in cycles"),
         (kernel(|kernel| kernel.cold), "cold kernels"),
-        (kernel(|kernel| kernel.shape.registers > BASE_REGISTERS), "a set number of registers"),
+        (
+            kernel(|kernel| kernel.code.registers > BASE_REGISTERS && !entry(kernel).starts_with("heavy")),
+            "a set number of registers in a work_queue kernel or a dependent launch",
+        ),
         (
             kernel(|kernel| matches!(kernel.load, Load::Items { .. }) && kernel.code.needs_sm_90()),
             "dependent launch of a work_queue kernel",

@@ -41,6 +41,23 @@ __global__ void __launch_bounds__(1024) hold(Stamp *stamp, Ns ns) {
     if (threadIdx.x == 0) atomicMax(&stamp->end, wait_until(begin(stamp) + ns));
     __syncthreads();
 }
+// @heavy
+
+// The same with more registers, which code that never runs keeps in use.
+template <int registers>
+__global__ void __maxnreg__(registers) heavy(Stamp *stamp, Ns ns) {
+    if (ns == ~0ull) {
+        volatile int *at = (int *)stamp;
+        int held[registers - 6];
+#pragma unroll
+        for (int i = 0; i < registers - 6; i++) held[i] = at[i];
+#pragma unroll
+        for (int i = 0; i < registers - 6; i++) at[i] = held[i];
+        return;
+    }
+    if (threadIdx.x == 0) atomicMax(&stamp->end, wait_until(begin(stamp) + ns));
+    __syncthreads();
+}
 // @chained
 
 // The same, as a link in a chain of programmatic dependent launches.
