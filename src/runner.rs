@@ -1,15 +1,18 @@
 //! From an experiment to its record, on a GPU or in the model.
 
+use std::collections::BTreeMap;
+
 use crate::{
     analysis::Metric,
     device::Limits,
     error::Result,
     experiment::{Case, Expectation, Experiment, Override, limits, source::problem},
-    gpu::Session,
+    gpu::{Session, inherited_variables},
     model::Profile,
     outcome::{Outcome, Stop},
     plan::Plan,
     record::{About, CaseResult, Origin, Provenance, Record, Status},
+    variables,
 };
 
 pub enum Backend {
@@ -71,7 +74,10 @@ impl Backend {
             Self::Gpu(session) => (Origin::Measured, session.provenance()),
             Self::Model(profile) => {
                 let (device, sms) = (profile.name.clone(), Some(profile.limits.sms));
-                (Origin::Predicted, Provenance { device, sms, ..Provenance::default() })
+                (
+                    Origin::Predicted,
+                    Provenance { device, sms, variables: scheduling_variables(), ..Provenance::default() },
+                )
             }
         };
         let experiment = About {
@@ -91,7 +97,14 @@ impl Backend {
             plans.iter().zip(&refusals).filter(|(_, why)| why.is_none()).map(|(plan, _)| *plan).collect();
         let mut outcomes = match self {
             Self::Gpu(session) => session.measure(&runnable),
-            Self::Model(profile) => runnable.iter().map(|plan| profile.predict(plan)).collect(),
+            Self::Model(profile) => {
+                let inherited = scheduling_variables();
+                let predict = |&plan: &&Plan| match plan.environment.over(&inherited) {
+                    environment if environment == plan.environment => profile.predict(plan),
+                    environment => profile.predict(&Plan { environment, ..plan.clone() }),
+                };
+                runnable.iter().map(predict).collect()
+            }
         }
         .into_iter();
         refusals
@@ -123,6 +136,11 @@ impl Backend {
         }
         results
     }
+}
+
+/// A prediction inherits these, as a worker would.
+fn scheduling_variables() -> BTreeMap<String, String> {
+    inherited_variables().into_iter().filter(|(name, _)| variables::effect_of(name).is_some()).collect()
 }
 
 fn result(case: &Case<'_>, outcome: Outcome) -> Option<CaseResult> {

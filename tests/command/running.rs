@@ -220,3 +220,14 @@ fn a_gain_is_quoted_only_by_the_finding_that_explains_it() {
         "{jobs}"
     );
 }
+
+#[test]
+fn a_prediction_inherits_the_variables_that_a_measurement_would() {
+    let sandbox = Sandbox::new();
+    let run = |format: &str| {
+        let mut command = sandbox.command(&format!("run pageable_memcpy --format {format}"));
+        Ran::of(command.env("CUDA_LAUNCH_BLOCKING", "1")).exits(0)
+    };
+    run("table").says("inherited CUDA_LAUNCH_BLOCKING=1");
+    assert_eq!(column(&run("csv").rows(), "verdict"), ["serialized"; 4]);
+}
