@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::{
     analysis::Metric,
     error::{Error, Result, suggest},
+    experiment::expr::canonical,
     files,
     record::{CaseResult, Record, store},
     report::{citation, svg, text::Slugs},
@@ -96,23 +97,27 @@ pub fn fill(path: &Path) -> Result<Filled> {
 /// Finds the markers outside code fences. A mistake comes with its line.
 fn regions<'a>(lines: &[&'a str]) -> Result<Vec<Region<'a>>, (usize, &'static str)> {
     const UNCLOSED: &str = "this region has no end: add <!-- /concbench --> on a line of its own";
-    let (mut regions, mut opened, mut fence) = (Vec::new(), None, None::<&str>);
+    let (mut regions, mut opened, mut fence) = (Vec::new(), None, None::<(&str, bool)>);
     for (index, line) in lines.iter().enumerate() {
         let line = line.trim_start_matches('\u{feff}').trim();
-        let rest = line.trim_start_matches(if line.starts_with('~') { '~' } else { '`' });
-        let run = &line[..line.len() - rest.len()];
-        if let Some(opening) = fence {
+        // A fence in a quotation ends with it.
+        fence = fence.filter(|&(_, is_quoted)| !is_quoted || line.starts_with('>'));
+        let content = if matches!(fence, Some((_, false))) { line } else { without_containers(line) };
+        let rest = content.trim_start_matches(if content.starts_with('~') { '~' } else { '`' });
+        let run = &content[..content.len() - rest.len()];
+        if let Some((opening, _)) = fence {
             fence = fence.filter(|_| !(run.starts_with(opening) && rest.is_empty()));
         } else if run.starts_with("~~~") || run.starts_with("```") && !rest.contains('`') {
-            fence = Some(run);
-        } else if let Some(comment) = line.strip_prefix("<!--").map(str::trim_start) {
-            let whole =
-                comment.strip_suffix("-->").filter(|inside| !inside.contains("-->")).map(str::trim_end);
-            if !comment.starts_with(OPEN) && !comment.starts_with(CLOSE) {
+            fence = Some((run, line.starts_with('>')));
+        } else if let Some(comment) = content.strip_prefix("<!--").map(str::trim_start) {
+            let begins = |word: &str| comment.get(..word.len()).is_some_and(|x| x.eq_ignore_ascii_case(word));
+            if !begins(OPEN) && !begins(CLOSE) {
                 continue;
             }
+            let whole =
+                comment.strip_suffix("-->").filter(|inside| !inside.contains("-->") && content == line);
             let whole = whole.ok_or((index, "a marker must be one comment, alone on one line"))?;
-            match (whole.strip_prefix(OPEN), opened.take()) {
+            match (begins(OPEN).then(|| whole[OPEN.len()..].trim_end()), opened.take()) {
                 (Some(request), None) => opened = Some((index, request)),
                 (Some(_), Some((open, _))) => return Err((open, UNCLOSED)),
                 (None, Some((open, request))) => regions.push(Region { open, close: index, request }),
@@ -121,6 +126,19 @@ fn regions<'a>(lines: &[&'a str]) -> Result<Vec<Region<'a>>, (usize, &'static st
         }
     }
     opened.map_or(Ok(regions), |(open, _)| Err((open, UNCLOSED)))
+}
+
+/// A line without the marks of the quotations and list items that it begins with.
+fn without_containers(mut line: &str) -> &str {
+    loop {
+        let number = line.trim_start_matches(|c: char| c.is_ascii_digit());
+        let item =
+            if number == line { line.strip_prefix(['-', '*', '+']) } else { number.strip_prefix(['.', ')']) };
+        match line.strip_prefix('>').or(item.filter(|rest| rest.starts_with([' ', '\t']))) {
+            Some(rest) => line = rest.trim_start(),
+            None => return line,
+        }
+    }
 }
 
 fn word<W: Word>(text: &str, noun: &str) -> Result<W, String> {
@@ -188,14 +206,19 @@ impl Request {
         records.retain(|record| allows(&self.experiments, &record.experiment.name));
         let cases = || records.iter().flat_map(|record| &record.cases);
         all_exist(&self.variants, "variant", cases().map(|case| case.variant.clone()).collect())?;
-        let params = cases().flat_map(|case| &case.params).map(|(name, value)| format!("{name}={value}"));
-        all_exist(&self.params, "param", params.collect())?;
+        let text = |(name, value): &(String, String)| format!("{name}={value}");
+        let means = |wanted: &str, (name, value): &(String, String)| {
+            wanted.split_once('=').is_some_and(|(n, v)| n == name && canonical(v) == canonical(value))
+        };
+        let params = || cases().flat_map(|case| &case.params);
+        let mut unknown = self.params.clone();
+        unknown.retain(|wanted| !params().any(|param| means(wanted, param)));
+        all_exist(&unknown, "param", params().map(text).collect())?;
         let is_wanted = |case: &CaseResult| {
-            let fits = |(name, value): &(String, String)| {
-                let prefix = format!("{name}=");
-                let wanted: Vec<_> =
-                    self.params.iter().filter_map(|x| Some(x.strip_prefix(&prefix)?.to_owned())).collect();
-                allows(&wanted, value)
+            let fits = |param: &(String, String)| {
+                let prefix = format!("{}=", param.0);
+                let mut wanted = self.params.iter().filter(|x| x.starts_with(&prefix)).peekable();
+                wanted.peek().is_none() || wanted.any(|wanted| means(wanted, param))
             };
             allows(&self.variants, &case.variant) && case.params.iter().all(fits)
         };

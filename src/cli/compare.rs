@@ -4,7 +4,6 @@ use super::{Ending, options::Output, print, report::Trackers, tell};
 use crate::{
     compare::Comparison,
     error::{Error, Result},
-    files,
     record::store::{self, ResultSet},
     report::{Format, clean, comparison},
     units::count,
@@ -54,7 +53,7 @@ pub fn run(args: &Args) -> Result<Ending> {
         comparison::notes(&compared).iter().for_each(|note| tell(&clean(&format!("note: {note}"))));
     }
     if let Some(path) = &args.junit {
-        files::replace(path, comparison::junit(&compared).as_bytes())?;
+        store::write_report(path, &comparison::junit(&compared))?;
     }
     args.trackers.write(&sets[1..])?;
     if !args.check {

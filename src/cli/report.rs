@@ -9,7 +9,7 @@ use crate::{
         Origin, Record,
         store::{self, ResultSet},
     },
-    report::{chrome, html, svg, text::Slugs, trackers},
+    report::{chrome, clean, html, svg, text::Slugs, trackers},
     units::count,
 };
 
@@ -54,10 +54,10 @@ pub struct Trackers {
 impl Trackers {
     pub fn write(&self, sets: &[ResultSet]) -> Result<()> {
         if let Some(path) = &self.benchmark_json {
-            files::replace(path, trackers::github(sets).as_bytes())?;
+            store::write_report(path, &trackers::github(sets))?;
         }
         if let Some(path) = &self.bencher_json {
-            files::replace(path, trackers::bencher(sets).as_bytes())?;
+            store::write_report(path, &trackers::bencher(sets))?;
         }
         Ok(())
     }
@@ -66,8 +66,16 @@ impl Trackers {
 pub fn run(args: &Args) -> Result<Ending> {
     let sets = args.paths.iter().map(|path| store::load(path)).collect::<Result<Vec<_>>>()?;
     let sets = join_siblings(sets.into_iter().flatten());
+    for record in
+        sets.iter().flat_map(|set| &set.records).filter(|_| args.svg.is_some() || args.chrome.is_some())
+    {
+        for case in record.cases.iter().filter(|case| case.trace.is_some() && case.trace().is_none()) {
+            let name = format!("{} {}", record.experiment.name, case.label());
+            tell(&clean(&format!("warning: the saved trace of {name} is corrupt, and is left out")));
+        }
+    }
     if let Some(path) = &args.html {
-        files::replace(path, html::page(&sets).as_bytes())?;
+        store::write_report(path, &html::page(&sets))?;
         tell(&format!("wrote {}", path.display()));
     }
     if let Some(folder) = &args.svg {

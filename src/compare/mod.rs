@@ -11,6 +11,7 @@ pub use effect::{Effect, Shift};
 
 use crate::{
     analysis::{Metric, Summary, stats},
+    experiment::expr::canonical,
     record::{CaseResult, Origin, Record, store::ResultSet},
 };
 
@@ -157,7 +158,9 @@ fn align(sets: &[ResultSet]) -> Vec<Row<'_>> {
     for (set, records) in sets.iter().map(|set| &set.records).enumerate() {
         for (record, case) in records.iter().flat_map(|record| record.cases.iter().map(move |x| (record, x)))
         {
-            let (entry, mut params) = (Entry { record, case }, case.params.clone());
+            let entry = Entry { record, case };
+            let mut params: Vec<_> =
+                case.params.iter().map(|(name, value)| (name, canonical(value))).collect();
             params.sort();
             // Cases that share a name pair off in order.
             let namesakes = places.entry((&record.experiment.name, &case.variant, params)).or_default();

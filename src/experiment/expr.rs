@@ -39,6 +39,16 @@ fn invalid<T>(message: impl Into<String>) -> Outcome<T> {
     Err(Fault::Invalid(message.into()))
 }
 
+/// One spelling for all those of a value: `0.1 ms` and `100µs`, or `D2H` and `d2h`.
+pub fn canonical(text: &str) -> String {
+    let value = Evaluator::new(&|_| None).resolve(Value::Text(text.into()));
+    match value {
+        Ok(Value::Time(ns)) => write_time(ns.round()),
+        Ok(value) => value.to_string(),
+        Err(_) => text.to_lowercase(),
+    }
+}
+
 /// Evaluates expressions over the names that `lookup` knows.
 pub struct Evaluator<'a> {
     lookup: &'a dyn Fn(&str) -> Option<Value>,

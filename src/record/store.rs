@@ -141,6 +141,14 @@ fn read(path: &Path) -> Result<Option<Record>> {
     }
 }
 
+/// Writes a page or an export, unless that would replace saved results.
+pub fn write_report(path: &Path, contents: &str) -> Result<()> {
+    if path.is_file() && path.extension().is_some_and(|x| x == "json") && matches!(read(path), Ok(Some(_))) {
+        return Err(Error::Input(format!("{} holds saved results: write to another file", path.display())));
+    }
+    files::replace(path, contents.as_bytes())
+}
+
 /// Every result set at or under `path`, which may also be one record's file.
 pub fn load(path: &Path) -> Result<Vec<ResultSet>> {
     let mut sets = Vec::new();

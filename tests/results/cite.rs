@@ -118,3 +118,20 @@ fn hostile_names_stay_text_and_predictions_are_marked() {
     assert!(!filled.contains("<script"));
     sandbox.run("cite a.md --check").exits(0);
 }
+
+#[test]
+fn no_marker_outside_a_fence_is_passed_over() {
+    let sandbox = Sandbox::new();
+    sandbox.measured("set", "pageable_memcpy", |_| {});
+    let region = "<!-- concbench: set -->\nstale\n<!-- /concbench -->\n";
+    for (text, code) in [
+        (format!("- ```sh\n  ls\n  ```\n{region}"), 1),
+        (format!("> ```\n> <!-- concbench: nowhere -->\n\n{region}"), 1),
+        (format!("```\n- ```\n<!-- concbench: nowhere -->\n```\n{region}"), 1),
+        (region.replace("concbench", "Concbench"), 1),
+        (format!("> <!-- concbench: set -->\n> <!-- /concbench -->\n{region}"), 2),
+    ] {
+        sandbox.write("doc.md", text);
+        sandbox.run("cite doc.md --check").exits(code);
+    }
+}

@@ -209,3 +209,29 @@ fn hostile_names_stay_text() {
         assert!(row.iter().all(|cell| !cell.starts_with('=')));
     }
 }
+
+#[test]
+fn cases_pair_off_by_value_however_it_was_spelled() {
+    let sandbox = Sandbox::new();
+    let run = |length: &str, out: &str| {
+        sandbox.run(&format!("run launch_gaps --backend model --set length={length} --out {out}")).exits(0)
+    };
+    run("100us", "base");
+    run("0.1ms", "same");
+    run("101us", "other");
+    sandbox.run("compare base same --check").exits(0);
+    sandbox.run("compare base other --check").exits(1);
+    sandbox.write("doc.md", "<!-- concbench: same params=length=100µs -->\n<!-- /concbench -->\n");
+    sandbox.run("cite doc.md").exits(0);
+    assert_has(&sandbox.read("doc.md"), &["four_graphs"]);
+}
+
+#[test]
+fn no_output_replaces_saved_results() {
+    let (sandbox, record) = (pair(|_| {}), format!("base/{NAME}.json"));
+    let before = sandbox.read(&record);
+    for command in ["report base --html", "report base --bencher-json", "compare base new --junit"] {
+        sandbox.run(&format!("{command} {record}")).exits(2).says("holds saved results");
+    }
+    assert_eq!(sandbox.read(&record), before);
+}

@@ -92,3 +92,11 @@ fn bad_input_is_an_error_and_a_damaged_trace_a_warning() {
     sandbox.run("report a --html r.html").exits(0);
     assert_has(&sandbox.read("r.html"), &["its saved trace is corrupt"]);
 }
+
+#[test]
+fn an_export_says_which_trace_it_left_out() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .measured("set", "pageable_memcpy", |record| crate::case(record, "pinned")["trace"] = "AAAA".into());
+    sandbox.run("report set --chrome out").exits(0).says("pinned is corrupt").says("wrote 3 files");
+}
