@@ -26,9 +26,8 @@ FORUM = [
     "many_small_jobs",
 ]
 CATALOGUE = Path(__file__).resolve().parent.parent / "experiments"
-ROUNDS = 3
-# Where the host sets the pace: its launch rate differs from one process to the next.
-HOST_ROUNDS = 15
+# Where the host or the bus sets the pace, a span differs from one process to the next.
+ROUNDS = 15
 
 Row = dict[str, str]
 
@@ -50,9 +49,10 @@ class Case:
         return [f"--set={param}" for param in self.first["params"].split()]
 
     @property
-    def is_host_paced(self) -> bool:
+    def is_unsteady(self) -> bool:
         launching = float(self.first["launch_us"] or 0) * int(self.first["kernels"])
-        return launching > 0.8 * float(self.first["span_us"])
+        is_host_paced = launching > 0.8 * float(self.first["span_us"])
+        return is_host_paced or self.first["cause"] == "copy_engine"
 
 
 def output(*command: str | Path) -> str:
@@ -136,8 +136,8 @@ def main() -> None:
     if cases[0].first["origin"] != "measured":
         return
 
-    for turn in range(HOST_ROUNDS):
-        take_turns(binary, [c for c in cases if turn < ROUNDS or c.is_host_paced])
+    for turn in range(ROUNDS):
+        take_turns(binary, [case for case in cases if turn == 0 or case.is_unsteady])
         rounds = {case.program.name: case.rounds for case in cases}
         (out / "rounds.json").write_text(json.dumps(rounds))
     if missed := sum(not agrees(case) for case in cases):

@@ -38,6 +38,7 @@ fn a_program_has_its_case_and_no_more() {
             "setenv(\"CUDA_DEVICE_MAX_CONNECTIONS\", \"1\", 1)",
             "TIMED",
         ),
+        ("launch_gaps --variant four_threads", "issued.fetch_add(250)", "heavy"),
         ("sm_resources --variant registers", "heavy<", "chained"),
         ("many_small_jobs --variant sequence", "host_work(200000);", "if (i == 0)"),
     ] {

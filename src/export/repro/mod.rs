@@ -163,7 +163,19 @@ fn workers(plan: &Plan, calls: &mut Calls) -> String {
             bodies.iter().enumerate().map(branch).collect()
         }
     };
-    format!("void worker(int i) {{\n    move_to_core(1 + i);\n    warm_up();\n    ready++;\n{body}}}\n")
+    let mut submits = vec![0; plan.threads.len()];
+    for op in plan.ops.iter().filter(|op| matches!(op.action, Action::Submit { .. })) {
+        submits[op.thread as usize] += 1;
+    }
+    let reserve = match &submits[1..] {
+        [each, rest @ ..] if rest.iter().all(|count| count == each) => {
+            format!("    reserved = issued.fetch_add({each});\n")
+        }
+        _ => String::new(),
+    };
+    format!(
+        "void worker(int i) {{\n    move_to_core(1 + i);\n{reserve}    warm_up();\n    ready++;\n{body}}}\n"
+    )
 }
 
 fn issue(plan: &Plan, calls: &mut Calls) -> String {

@@ -19,9 +19,10 @@ enum Kind { KERNEL, H2D, D2H, ON_DEVICE };
 struct Op { int stream; Kind kind; cudaEvent_t edge[2]; };
 std::vector<Op> ops;
 std::atomic<int> issued;
+thread_local int reserved = -1;  // threads that shared one counter would slow each other
 
 Stamp *stamp(int stream, Kind kind = KERNEL) {
-    int n = issued++;
+    int n = reserved < 0 ? issued++ : reserved++;
     ops[n].stream = stream, ops[n].kind = kind;
     return stamps + n;
 }
