@@ -28,30 +28,17 @@ fn set_spans(record: &mut Value, first: f64, step: f64) {
 }
 
 #[test]
-fn the_committed_sets_differ_in_bandwidth_and_only_in_the_verdicts_that_the_docs_list() {
+fn the_committed_sets_differ_in_bandwidth_and_agree_in_every_verdict() {
     let sandbox = Sandbox::new().linking("results");
-    let found = sandbox.run("compare results/h100 results/h200 --format json").exits(0).json();
-    let page = committed("docs/results.md");
-    let section = page.split("### The committed sets").nth(1).unwrap().split("\n#").next().unwrap();
-    let listed: Vec<&str> =
-        section.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    let name = |row: &Value| {
-        ["experiment", "variant", "params"].map(|key| row[key].as_str().unwrap()).join(" ").trim().to_owned()
-    };
-    assert_eq!(
-        found["rows"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|row| row["alarm"] == true)
-            .map(name)
-            .collect::<Vec<_>>(),
-        listed
-    );
-    let is_wanted = |row: &&Value| {
-        row["experiment"] == "memory_bandwidth" && row["variant"] == "reduction" && row["set"] == "h200"
-    };
-    let bandwidth = &found["rows"].as_array().unwrap().iter().find(is_wanted).unwrap()["effects"][1];
+    let found = sandbox.run("compare results/h100 results/h200 --check --format json").exits(0).json();
+    let rows: Vec<&Value> =
+        found["rows"].as_array().unwrap().iter().filter(|row| row["set"] == "h200").collect();
+    for row in &rows {
+        assert!(row["verdict"].is_string() && row["verdict"] == row["baseline_verdict"], "{row}");
+    }
+    assert_has(&committed("docs/results.md"), &[&format!("the verdicts agree in all {}", rows.len())]);
+    let is_wanted = |row: &&&Value| row["experiment"] == "memory_bandwidth" && row["variant"] == "reduction";
+    let bandwidth = &rows.iter().find(is_wanted).unwrap()["effects"][1];
     assert_eq!([&bandwidth["metric"], &bandwidth["shift"]], ["gb_per_s", "higher"]);
     let table = sandbox.run("compare results/h100 results/h200").exits(0).out;
     assert_fits_a_terminal(&table);
