@@ -65,12 +65,10 @@ impl Trial {
     }
 
     /// Analyses a part of a run. `surrounded` has its operations, and then those that ran around them.
-    pub fn of_part(part: &Trace, surrounded: &Trace) -> Self {
-        let activity = Activity::new(part);
-        let metrics = activity.metrics();
-        let verdict = verdict(&metrics, &activity);
-        let findings =
-            causes::findings(&Activity::new(surrounded), part.ops.len(), verdict == Verdict::Concurrent);
+    pub fn of_part(part: &Activity<'_>, surrounded: &Activity<'_>) -> Self {
+        let metrics = part.metrics();
+        let verdict = verdict(&metrics, part);
+        let findings = causes::findings(surrounded, part.trace.ops.len(), verdict == Verdict::Concurrent);
         Self { findings, metrics, verdict }
     }
 

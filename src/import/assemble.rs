@@ -10,7 +10,7 @@ use super::{
     remarks,
 };
 use crate::{
-    analysis::Trial,
+    analysis::{self, Trial},
     trace::{
         Call, CallKind, Interner, Op, OpKind, Stream, Thread, Timing, Trace,
         intervals::{Interval, hull},
@@ -81,7 +81,9 @@ impl Capture {
             };
             work.extend(outside.iter().filter(is_near).map(|(_, other)| *other));
             let surrounded = (work.len() > trace.ops.len()).then(|| build(&work).1);
-            let surrounded = surrounded.as_ref().unwrap_or(&trace);
+            let part = analysis::Activity::new(&trace);
+            let surrounded = surrounded.as_ref().map(analysis::Activity::new);
+            let surrounded = surrounded.as_ref().unwrap_or(&part);
             let mut notes: Vec<String> = chosen.iter().filter_map(|chosen| chosen.note.clone()).collect();
             notes.extend(doubt.into_iter().chain(remarks::notes(&trace, surrounded)));
             let warnings = self
@@ -90,9 +92,9 @@ impl Capture {
                 .cloned()
                 .chain(dropped.clone())
                 .chain(remarks::intrusion(&intrusions, span))
-                .chain(remarks::outsiders(surrounded, trace.ops.len()))
+                .chain(remarks::outsiders(surrounded.trace, trace.ops.len()))
                 .chain(remarks::warnings(&trace));
-            let trial = Trial::of_part(&trace, surrounded);
+            let trial = Trial::of_part(&part, surrounded);
             Device { number, name: gpu.name, warnings: warnings.collect(), notes, trace, trial }
         };
         Ok(by_device.into_iter().map(device).collect())

@@ -68,7 +68,7 @@ pub fn outsiders(surrounded: &Trace, own: usize) -> Option<String> {
 }
 
 /// `surrounded` has the trace's operations, and then those that ran around them.
-pub fn notes(trace: &Trace, surrounded: &Trace) -> Vec<String> {
+pub fn notes(trace: &Trace, surrounded: &Activity<'_>) -> Vec<String> {
     let one_stream = trace.ops.iter().all(|op| op.stream == trace.ops[0].stream);
     let recorded: std::collections::HashSet<u32> = trace
         .calls
@@ -107,10 +107,7 @@ pub fn notes(trace: &Trace, surrounded: &Trace) -> Vec<String> {
         ),
     ];
     let gaps = gaps.into_iter().filter(|(holds, _)| *holds).map(|(_, text)| text.to_owned());
-    idle(&Activity::new(surrounded), surrounded.span_of(trace.ops.len()), one_stream)
-        .into_iter()
-        .chain(gaps)
-        .collect()
+    idle(surrounded, surrounded.trace.span_of(trace.ops.len()), one_stream).into_iter().chain(gaps).collect()
 }
 
 /// Each time that the GPU had nothing to run goes to whatever held up the operation that ended it.
