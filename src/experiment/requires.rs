@@ -1,6 +1,6 @@
 //! What a case needs of the machine, and why it is unsupported where that is lacking.
 
-use super::{cases::Case, expect::Expectation, facts, source::Checked};
+use super::{cases::Case, expect::Expectation, expr::Value, facts, scope::SMS, source::Checked};
 use crate::{
     cuda::cublas::can_time_products,
     hardware::machine::{CUDA_TO_PROVE_MPS, Machine, Sharing},
@@ -13,7 +13,8 @@ pub fn unmet(case: &Case<'_>, machine: &Machine) -> Checked<Option<String>> {
     for condition in case.experiment.requires.iter().chain(&case.variant.requires) {
         let text = condition.value.to_string();
         // Here `memory` is the device's, even in a file that has a param of that name.
-        let facts = facts::of(machine, &text);
+        let mut facts = facts::of(machine, &text);
+        facts.push((SMS, Value::Number(machine.device.sms.into())));
         let mut scope = case.scope.clone();
         for (name, value) in &facts {
             scope.push(name, value.clone());

@@ -28,6 +28,11 @@ fn requires_sees_the_real_device() {
 }
 
 #[test]
+fn the_reason_gives_this_gpu_s_count_of_sms() {
+    first_is_unsupported(&Machine::new(&with_first("requires = 'sms >= 1000'")), "; here sms is ");
+}
+
+#[test]
 fn pascal_is_measured_and_maxwell_is_refused() {
     Machine::new(TWO).with("FAKE_MAJOR", "6").run("run e.toml --trials 1").exits(0);
     Machine::new(TWO).with("FAKE_MAJOR", "5").run("run e.toml --trials 1").exits(3).says("sm_60");
