@@ -45,14 +45,29 @@ impl ControlRuns {
         self.has_run_this_round = true;
     }
 
+    /// A warm-up that agrees with the first run paid for nothing, so it counts as a run before that one.
+    pub fn add_warm_up(&mut self, trace: Trace) {
+        let span = intervals::length(trace.span());
+        if let [first] = self.spans[..]
+            && agree(&[span, first])
+        {
+            self.spans.insert(0, span);
+            self.traces.insert(0, trace);
+        }
+    }
+
     pub fn for_this_round(&self) -> &Trace {
         let latest = self.traces.len() - 1;
         &self.traces[if self.has_run_this_round { latest } else { self.round % self.traces.len() }]
     }
 
     fn is_steady(&self) -> bool {
-        let shortest = self.spans.iter().min().copied().unwrap_or(0);
-        let longest = self.spans.iter().max().copied().unwrap_or(0);
-        self.spans.len() >= AGREEING_RUNS && longest as f64 <= STEADY_RATIO * shortest as f64
+        self.spans.len() >= AGREEING_RUNS && agree(&self.spans)
     }
+}
+
+fn agree(spans: &[Ns]) -> bool {
+    let shortest = spans.iter().min().copied().unwrap_or(0);
+    let longest = spans.iter().max().copied().unwrap_or(0);
+    longest as f64 <= STEADY_RATIO * shortest as f64
 }

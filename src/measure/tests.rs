@@ -131,7 +131,7 @@ fn one_kernel(length: Ns) -> Trace {
 }
 
 /// Over fifteen rounds: those in which a control ran, and the span that each round used.
-fn control_rounds(span_in_round: impl Fn(Ns) -> Ns) -> (Vec<Ns>, Vec<Ns>) {
+fn control_rounds(warm_up: Ns, span_in_round: impl Fn(Ns) -> Ns) -> (Vec<Ns>, Vec<Ns>) {
     let mut runs = ControlRuns::default();
     let mut ran = Vec::new();
     let mut used = Vec::new();
@@ -141,22 +141,34 @@ fn control_rounds(span_in_round: impl Fn(Ns) -> Ns) -> (Vec<Ns>, Vec<Ns>) {
             runs.add(one_kernel(span_in_round(round)));
             ran.push(round);
         }
+        if round == 1 {
+            runs.add_warm_up(one_kernel(warm_up));
+        }
         assert!(!runs.is_due(), "the next case of the round shares it");
         used.push(intervals::length(runs.for_this_round().span()));
     }
     (ran, used)
 }
 
+const COLD: Ns = 120_000;
+
+#[test]
+fn a_control_s_warm_up_counts_if_it_agrees_with_the_first_run() {
+    let (ran, used) = control_rounds(100_000, |round| 100_000 + round);
+    assert_eq!(ran, [1, 2, 10]);
+    assert_eq!(used[..5], [100_001, 100_002, 100_000, 100_001, 100_002]);
+}
+
 #[test]
 fn only_a_steady_control_sits_out_rounds() {
-    let (ran, used) = control_rounds(|round| 100_000 + round);
+    let (ran, used) = control_rounds(COLD, |round| 100_000 + round);
     assert_eq!(ran, [1, 2, 3, 10]);
     assert_eq!(used[3..6], [100_002, 100_003, 100_001]);
 
-    let (ran, _) = control_rounds(|round| 100_000 + 1000 * (round % 2));
+    let (ran, _) = control_rounds(COLD, |round| 100_000 + 1000 * (round % 2));
     assert_eq!(ran.len(), 15);
 
-    let (ran, used) = control_rounds(|round| if round < 8 { 100_000 } else { 110_000 });
+    let (ran, used) = control_rounds(COLD, |round| if round < 8 { 100_000 } else { 110_000 });
     assert_eq!(ran, [1, 2, 3, 10, 11, 12, 13, 14, 15]);
     assert_eq!(used[9..], [110_000; 6]);
 }

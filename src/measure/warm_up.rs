@@ -17,6 +17,9 @@ pub trait Executor {
     fn prepare(&mut self) -> Result<Readiness, Stop>;
 
     fn execute(&mut self) -> Result<Self::Output, Stop>;
+
+    /// Is given what each warm-up gave.
+    fn warmed_up(&mut self, _output: Self::Output) {}
 }
 
 #[derive(Clone, Copy)]
@@ -35,7 +38,8 @@ pub fn run_warm<E: Executor>(executor: &mut E) -> Result<E::Output, Stop> {
         Readiness::Cold { .. } => 1,
     };
     for _ in 0..warm_ups {
-        run_unless_interrupted(executor)?;
+        let output = run_unless_interrupted(executor)?;
+        executor.warmed_up(output);
     }
     run_unless_interrupted(executor)
 }

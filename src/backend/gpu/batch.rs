@@ -262,8 +262,13 @@ impl Control {
     /// Runs it if that is due.
     fn trace(&mut self, pool: &mut Pool) -> Result<&Trace, Stop> {
         if self.runs.is_due() {
-            let reports = run_warm(&mut PlanExecutor::new(pool, self.subject()))?;
+            let mut executor = PlanExecutor::new(pool, self.subject());
+            let reports = run_warm(&mut executor)?;
+            let warm_up = executor.last_warm_up;
             self.runs.add(self.assembler.assemble(&self.plan, &reports));
+            if let Some(reports) = warm_up {
+                self.runs.add_warm_up(self.assembler.assemble(&self.plan, &reports));
+            }
         }
         Ok(self.runs.for_this_round())
     }
@@ -275,11 +280,12 @@ struct PlanExecutor<'a> {
     subject: Subject<'a>,
     /// What the driver granted, if the subject had to be prepared.
     granted: Option<Granted>,
+    last_warm_up: Option<Vec<Report>>,
 }
 
 impl<'a> PlanExecutor<'a> {
     fn new(pool: &'a mut Pool, subject: Subject<'a>) -> Self {
-        Self { pool, subject, granted: None }
+        Self { pool, subject, granted: None, last_warm_up: None }
     }
 }
 
@@ -296,6 +302,10 @@ impl Executor for PlanExecutor<'_> {
 
     fn execute(&mut self) -> Result<Vec<Report>, Stop> {
         self.pool.trial(self.subject)
+    }
+
+    fn warmed_up(&mut self, reports: Vec<Report>) {
+        self.last_warm_up = Some(reports);
     }
 }
 
