@@ -20,8 +20,8 @@ from pathlib import Path
 
 MOST_COST = {"busy_enough": 1.03, "small_models": 1.5}
 KINDS = ["plain", "recorded", "profiled"]
-PROCESSES_OF_A_KIND = 3
-TURNS = 7
+PROCESSES_OF_A_KIND = 5
+TURNS = 4
 # The first round of a turn is not timed: the other processes have left the caches cold.
 TIMED_ROUNDS = 2
 
