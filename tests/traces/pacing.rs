@@ -203,3 +203,25 @@ fn a_comparison_repeats_each_trace_s_warnings() {
     sandbox.run("compare whole damaged").exits(0).says("warning: damaged: left out 1 damaged event");
     sandbox.run("show whole").refuses("`concbench analyze` reads it");
 }
+
+/// 40 steps, each with a load of 20 ms and then ten launches, which are `gap(step)` µs apart.
+fn launches_after_loads(gap: fn(u32) -> i64) -> String {
+    let mut program = Program::default();
+    for step in 0..40 {
+        program.work("load", 20_000);
+        for _ in 0..10 {
+            program.launch(2);
+            program.now += gap(step);
+        }
+    }
+    program.trace()
+}
+
+#[test]
+fn one_quick_step_does_not_set_the_pace_that_moving_host_work_promises() {
+    let cold = gain(&launches_after_loads(|_| 95), "host_work").unwrap();
+    let warm = gain(&launches_after_loads(|_| 45), "host_work").unwrap();
+    assert!(warm > 1.5 * cold, "{warm} and {cold}");
+    assert_gain(&launches_after_loads(|step| if step == 20 { 45 } else { 95 }), "host_work", cold);
+    assert_gain(&launches_after_loads(|step| if step % 4 == 0 { 45 } else { 95 }), "host_work", warm);
+}

@@ -17,6 +17,9 @@ use crate::{
 /// A long stretch of other work leaves the host's caches cold, and the launches after it take about twice
 /// as long. At most this share of the stretch is put down to that.
 const MOST_COLD_TIME: f64 = 0.1;
+/// A warm launch takes as long as this quantile of that launch's times. The least of them would shrink
+/// as a trace grows.
+const WARM_QUANTILE: f64 = 0.1;
 /// Fewer launches are not worth a graph.
 const LEAST_LAUNCHES: usize = 4;
 
@@ -46,8 +49,7 @@ pub fn move_long_stretches(traced: &Traced<'_>, replay: &mut Replay) -> Vec<Chan
         }
         if cold_time[thread] > 0
             && let Some(launch) = profiled_launch(traced, call)
-            && let Some(&warm) =
-                warm_times.get_or_insert_with(|| quickest_launches(traced, replay)).get(&launch)
+            && let Some(&warm) = warm_times.get_or_insert_with(|| warm_launches(traced, replay)).get(&launch)
         {
             let timing = &mut replay.timings.calls[call];
             let excess = (timing.lead + timing.cost - warm).clamp(0, cold_time[thread]);
@@ -66,17 +68,21 @@ fn profiled_launch(traced: &Traced<'_>, call: CallId) -> Option<Launch> {
     (op.timing == Timing::Profiler && traced.begins_traced_call(call)).then_some((op.name, op.config))
 }
 
-/// The least time that the host took to get to each launch and make it. Of a thread's first call, the
-/// trace does not show that.
-fn quickest_launches(traced: &Traced<'_>, replay: &Replay) -> HashMap<Launch, Ns> {
-    let mut quickest = HashMap::new();
+/// What it takes a warm host to get to each launch and make it. Of a thread's first call, the trace does
+/// not show that.
+fn warm_launches(traced: &Traced<'_>, replay: &Replay) -> HashMap<Launch, Ns> {
+    let mut times: HashMap<Launch, Vec<Ns>> = HashMap::new();
     for (call, timing) in replay.timings.calls.with_ids() {
         if let Some(launch) = profiled_launch(traced, call).filter(|_| traced.is_lead_own_work(call)) {
-            let time = quickest.entry(launch).or_insert(Ns::MAX);
-            *time = (timing.lead + timing.cost).min(*time);
+            times.entry(launch).or_default().push(timing.lead + timing.cost);
         }
     }
-    quickest
+    let mut warm = HashMap::new();
+    for (launch, mut times) in times {
+        times.sort_unstable();
+        warm.insert(launch, times[(WARM_QUANTILE * times.len() as f64) as usize]);
+    }
+    warm
 }
 
 /// Each run of calls in which a thread only issues becomes one graph.
