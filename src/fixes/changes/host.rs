@@ -4,6 +4,7 @@ use std::{collections::HashMap, mem};
 
 use super::{changed::Changed, waits};
 use crate::{
+    analysis::stats::quantile,
     backend::model::timings::CallTiming,
     base::{ids::IdVec, units::Ns},
     fixes::{
@@ -71,16 +72,17 @@ fn profiled_launch(traced: &Traced<'_>, call: CallId) -> Option<Launch> {
 /// What it takes a warm host to get to each launch and make it. Of a thread's first call, the trace does
 /// not show that.
 fn warm_launches(traced: &Traced<'_>, replay: &Replay) -> HashMap<Launch, Ns> {
-    let mut times: HashMap<Launch, Vec<Ns>> = HashMap::new();
+    let mut times: HashMap<Launch, Vec<(f64, u32)>> = HashMap::new();
     for (call, timing) in replay.timings.calls.with_ids() {
         if let Some(launch) = profiled_launch(traced, call).filter(|_| traced.is_lead_own_work(call)) {
-            times.entry(launch).or_default().push(timing.lead + timing.cost);
+            times.entry(launch).or_default().push(((timing.lead + timing.cost) as f64, 1));
         }
     }
     let mut warm = HashMap::new();
     for (launch, mut times) in times {
-        times.sort_unstable();
-        warm.insert(launch, times[(WARM_QUANTILE * times.len() as f64) as usize]);
+        if let Some(time) = quantile(&mut times, WARM_QUANTILE) {
+            warm.insert(launch, time as Ns);
+        }
     }
     warm
 }
