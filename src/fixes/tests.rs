@@ -115,11 +115,13 @@ fn each_catalogue_fix_is_predicted_from_the_broken_trace() {
     let within = errors.iter().filter(|&&error| error <= 0.10).count();
     let middle = median(&mut errors).unwrap();
     let mut text = format!(
-        "Over {} pairs the median error is {:.1}%, and {within} are within 10%. The others:\n\n\
-         | Broken case | Fix | Predicted | Measured |\n| --- | --- | --: | --: |\n",
+        "Over {} pairs the median error is {:.1}%, and {within} are within 10%.\n",
         all.len(),
         100.0 * middle
     );
+    if within < all.len() {
+        text += "The others:\n\n| Broken case | Fix | Predicted | Measured |\n| --- | --- | --: | --: |\n";
+    }
     for Compared { case, fix, predicted, measured } in all.iter().filter(|one| one.error().abs() > 0.10) {
         writeln!(text, "| {case} | `{fix}` | {predicted:.2}× | {measured:.2}× |").unwrap();
     }

@@ -27,30 +27,16 @@ fn set_spans(record: &mut Value, first: f64, step: f64) {
     summary["samples"]["span_us"] = json!(spans);
 }
 
-fn committed_text(gpu: &str, experiment: &str) -> Value {
-    let record: Value =
-        serde_json::from_str(&committed(&format!("results/{gpu}/{experiment}.json"))).unwrap();
-    record["experiment"]["text"].clone()
-}
-
 #[test]
-fn the_committed_sets_differ_in_bandwidth_and_agree_wherever_they_ran_the_same_text() {
+fn the_committed_sets_differ_in_bandwidth_and_agree_in_every_verdict() {
     let sandbox = Sandbox::new().linking("results");
-    let found = sandbox.run("compare results/h100 results/h200 --format json").exits(0).json();
+    let found = sandbox.run("compare results/h100 results/h200 --check --format json").exits(0).json();
     let rows: Vec<&Value> =
         found["rows"].as_array().unwrap().iter().filter(|row| row["set"] == "h200").collect();
-    let mut agreeing = 0;
     for row in &rows {
-        assert!(row["verdict"].is_string() && row["baseline_verdict"].is_string(), "{row}");
-        if row["verdict"] == row["baseline_verdict"] {
-            agreeing += 1;
-        } else {
-            let experiment = row["experiment"].as_str().unwrap();
-            assert_ne!(committed_text("h100", experiment), committed_text("h200", experiment), "{row}");
-        }
+        assert!(row["verdict"].is_string() && row["verdict"] == row["baseline_verdict"], "{row}");
     }
-    let claim = format!("the verdicts agree in {agreeing} of {}", rows.len());
-    assert_has(&committed("docs/results.md"), &[&claim]);
+    assert_has(&committed("docs/results.md"), &[&format!("the verdicts agree in all {}", rows.len())]);
     let is_wanted = |row: &&&Value| row["experiment"] == "memory_bandwidth" && row["variant"] == "reduction";
     let bandwidth = &rows.iter().find(is_wanted).unwrap()["effects"][1];
     assert_eq!([&bandwidth["metric"], &bandwidth["shift"]], ["gb_per_s", "higher"]);
