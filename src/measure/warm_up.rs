@@ -1,4 +1,4 @@
-//! Throws away the first runs of something new, which pay for loading and for cold caches.
+//! Runs something new before it is timed, since its first runs pay for loading and for cold caches.
 
 use super::outcome::Stop;
 use crate::base::{
