@@ -146,6 +146,15 @@ impl Experiment {
         self.params.iter().chain(swept).chain(of_variants).map(|param| param.key.as_str())
     }
 
+    /// Those, and the names of its indices.
+    pub fn own_names(&self) -> HashSet<String> {
+        let mut names: HashSet<String> = self.param_names().map(str::to_owned).collect();
+        for variant in &self.variants {
+            add_index_names(self.steps_of(variant), &mut names);
+        }
+        names
+    }
+
     /// The cases of each point of the sweep.
     pub fn cases(&self, overrides: &[Override], machine: &Machine) -> Checked<Vec<Vec<Case<'_>>>> {
         let points = self.sweep_points(overrides)?;
@@ -174,11 +183,7 @@ impl Experiment {
     /// A name that the file gives to a param or an index anywhere is the file's everywhere, so that a
     /// definition which needs it is not resolved with the machine's value.
     fn machine_scope(&self, machine: &Machine) -> Scope {
-        let mut own_names: HashSet<String> = self.param_names().map(str::to_owned).collect();
-        for variant in &self.variants {
-            add_index_names(self.steps_of(variant), &mut own_names);
-        }
-
+        let own_names = self.own_names();
         let mut facts = facts::of(machine, &self.source.text);
         facts.retain(|(name, _)| !own_names.contains(*name));
         let mut scope = Scope::over(facts);

@@ -1,6 +1,9 @@
 //! Finding experiments: the embedded ones by name, and the user's own by path.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
 
 use super::{limits, source::Source, types::Experiment, user_kernels::Ending};
 use crate::base::{
@@ -22,6 +25,11 @@ pub fn all() -> Result<Vec<Experiment>> {
 /// Whether this is one of the embedded experiments, unchanged.
 pub fn has(experiment: &Experiment) -> bool {
     EMBEDDED.contains(&(&experiment.name, &experiment.source.text))
+}
+
+/// The same, under any name.
+pub fn has_text(experiment: &Experiment) -> bool {
+    EMBEDDED.iter().any(|(_, text)| *text == experiment.source.text)
 }
 
 /// The experiments that `target` names: a file, a folder of files, or one of the catalogue.
@@ -49,16 +57,41 @@ pub fn find(target: &Path) -> Result<Vec<Experiment>> {
     Ok(vec![load(target)?])
 }
 
-/// In order of name, and without hidden files, which editors and archives leave behind.
+/// The `.toml` files in the folders beneath `target`, which [`find`] does not take.
+pub fn beneath(target: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
+    let mut unread = if files::is_standard(target) { Vec::new() } else { vec![target.to_owned()] };
+    while let Some(folder) = unread.pop() {
+        // A link may lead back up.
+        if !folder.canonicalize().is_ok_and(|resolved| seen.insert(resolved)) {
+            continue;
+        }
+        for path in visible_paths(&folder).unwrap_or_default() {
+            if path.is_dir() {
+                unread.push(path);
+            } else if folder != target && files::has_ending(&path, "toml") {
+                found.push(path);
+            }
+        }
+    }
+    found.sort();
+    found
+}
+
 fn toml_files(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut paths = visible_paths(folder)?;
+    paths.retain(|path| files::has_ending(path, "toml") && !path.is_dir());
+    Ok(paths)
+}
+
+/// In order of name, and without hidden files, which editors and archives leave behind.
+fn visible_paths(folder: &Path) -> Result<Vec<PathBuf>> {
     let listing = folder.read_dir().map_err(|error| Error::reading(folder, &error))?;
     let mut paths = Vec::new();
     for entry in listing.flatten() {
-        let path = entry.path();
-        let is_toml = files::has_ending(&path, "toml");
-        let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
-        if is_toml && !is_hidden {
-            paths.push(path);
+        if !entry.file_name().as_encoded_bytes().starts_with(b".") {
+            paths.push(entry.path());
         }
     }
     paths.sort();

@@ -1,6 +1,6 @@
 //! Preparing to run the user's command.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use super::prepare::Batches;
 use crate::{
@@ -33,10 +33,18 @@ pub fn check(args: &Args, command: &Template, planned: &[Batches<'_>]) -> Result
             "each run of a command is one trial: give --runs, and leave out --trials".to_owned(),
         ));
     }
+    let mut left_in_scripts = BTreeSet::new();
     for case in planned.iter().flatten().flatten() {
         for copy in &case.plan.program_copies {
             command.fill(&copy.params)?;
+            left_in_scripts.extend(command.left_in_scripts(&copy.params));
         }
+    }
+    for name in left_in_scripts {
+        tell(&format!(
+            "note: {{{name}}} in the script is left as it is, since you did not set `{name}`. In a word of its own it \
+             is filled in"
+        ));
     }
     Ok(())
 }

@@ -1,9 +1,12 @@
 //! Which experiments a run has, and the command that is their workload, if they need one.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeSet,
+    path::{Path, PathBuf},
+};
 
 use crate::{
-    backend::program::command::Template,
+    backend::program::command::{Template, assigns},
     base::error::{Error, Result},
     cli::run::Args,
     commands::{console::tell, experiments},
@@ -19,13 +22,13 @@ pub struct Selection {
 pub fn select(args: &Args) -> Result<Selection> {
     let mut found = Vec::new();
     for target in &args.targets {
-        found.push((target.clone(), catalogue::find(target)?));
+        found.push((target.clone(), experiments::of_target(target)?));
     }
 
     // `--` also ends the options, so where nothing takes a command, more targets may follow it.
     let mut command = None;
     if found.iter().flat_map(|(_, experiments)| experiments).any(Experiment::needs_command) {
-        command = Template::new(args.command.clone());
+        command = Template::new(args.command.clone(), script_names(args, &found));
     } else {
         for word in &args.command {
             found.push((PathBuf::from(word), find_after_dashes(word)?));
@@ -49,11 +52,29 @@ pub fn select(args: &Args) -> Result<Selection> {
     Ok(Selection { experiments, command })
 }
 
+/// The names that the user has given a value, with `--set` or in a file that is not the catalogue's. An index
+/// such as `copy` cannot be set, so it counts unless the script has a variable of that name.
+fn script_names(args: &Args, found: &[(PathBuf, Vec<Experiment>)]) -> BTreeSet<String> {
+    let mut names: BTreeSet<String> = args.params.overrides.iter().map(|set| set.name.clone()).collect();
+    let experiments = found.iter().flat_map(|(_, experiments)| experiments);
+    for experiment in experiments.filter(|experiment| experiment.needs_command()) {
+        let is_users = !catalogue::has_text(experiment);
+        for name in experiment.own_names() {
+            let is_index = !experiment.param_names().any(|param| param == name);
+            if is_users || (is_index && !args.command.iter().any(|word| assigns(word, &name))) {
+                names.insert(name);
+            }
+        }
+    }
+    names
+}
+
 const HOW_TO_RUN_A_COMMAND: &str = "To time a command, name an experiment that has a `program` step: \
                                     `concbench run program -- COMMAND`";
 
 fn find_after_dashes(word: &str) -> Result<Vec<Experiment>> {
-    catalogue::find(Path::new(word)).map_err(|error| Error::Input(format!("{error}\n{HOW_TO_RUN_A_COMMAND}")))
+    experiments::of_target(Path::new(word))
+        .map_err(|error| Error::Input(format!("{error}\n{HOW_TO_RUN_A_COMMAND}")))
 }
 
 /// A folder may hold both kinds of experiment. It is a mistake only if none is of the right kind.
