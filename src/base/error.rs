@@ -28,6 +28,17 @@ impl Error {
         }
     }
 
+    /// Of steps that each go on without the others. The first error decides the exit code.
+    pub fn join(results: impl IntoIterator<Item = Result<()>>) -> Result<()> {
+        let mut errors = results.into_iter().filter_map(Result::err);
+        let Some(mut joined) = errors.next() else { return Ok(()) };
+        let (Self::Input(message) | Self::Machine(message)) = &mut joined;
+        for error in errors {
+            *message += &format!("\nerror: {error}");
+        }
+        Err(joined)
+    }
+
     pub fn exit_code(&self) -> u8 {
         match self {
             Self::Input(_) => 2,

@@ -15,7 +15,7 @@ use crate::{
     backend::model::Profile,
     base::{
         error::{Error, Result},
-        files::{self, Content, OutputFile, Outputs},
+        files::{self, DRAFT_MARK, Kind, OutputFile, Outputs},
         units::write_time,
     },
     cli::analyze::{Args, Options},
@@ -52,11 +52,11 @@ impl<'a> Diagnosis<'a> {
         let window = imported::window(&options.window)?;
         let overhead = overhead(options)?;
         let profile = options.gpu.as_deref().map(Profile::find).transpose()?;
-        let page = outputs.optional("--html", options.html.as_deref(), Content::Other)?;
-        let perfetto = outputs.optional("--perfetto", options.perfetto.as_deref(), Content::ExportedTrace)?;
-        let draft = outputs.optional("--draft", options.draft.as_deref(), Content::Draft)?;
+        let page = outputs.optional("--html", options.html.as_deref(), Kind::Page)?;
+        let perfetto = outputs.optional("--perfetto", options.perfetto.as_deref(), Kind::ChromeTrace)?;
+        let draft = outputs.optional("--draft", options.draft.as_deref(), Kind::Draft)?;
         if let Some(folder) = &options.out {
-            check_folder(folder)?;
+            claim_folder(folder, outputs)?;
         }
         let printer = Printer::choose(options.output.format, outputs)?;
         Ok(Self { options, window, overhead, profile, page, perfetto, draft, printer })
@@ -66,13 +66,15 @@ impl<'a> Diagnosis<'a> {
         &self.window
     }
 
+    /// An output that fails costs none of the others.
     pub fn report(&self, trace: &Path, mut devices: Vec<DeviceTrace>) -> Result<()> {
         let options = self.options;
         if let Some(number) = options.device {
             keep_only(&mut devices, number)?;
         }
+        let mut written = Vec::new();
         if let Some(file) = &self.draft {
-            write_draft(file, &devices, self.profile.as_ref(), options.kernel_names)?;
+            written.push(write_draft(file, &devices, self.profile.as_ref(), options.kernel_names));
         }
 
         let command = command_to_repeat(trace, options).to_string();
@@ -86,22 +88,24 @@ impl<'a> Diagnosis<'a> {
         record.cases = devices.into_iter().map(|device| imported::case_result(device, settings)).collect();
 
         let sets = [ResultSet { folder: PathBuf::from(trace_name(trace)), records: vec![record] }];
+        let records = &sets[0].records;
         if let Some(file) = &self.page {
-            file.write(&html::page(&sets))?;
-            tell(&format!("wrote {file}"));
+            written.push(file.write(&html::page(&sets)).map(|()| tell(&format!("wrote {file}"))));
         }
         if let Some(file) = &self.perfetto {
-            file.write(&chrome::with_findings(&sets[0].records[0]))?;
-            tell(&format!("wrote {file}, which ui.perfetto.dev opens"));
+            let timeline = file.write(&chrome::with_findings(&records[0]));
+            written.push(timeline.map(|()| tell(&format!("wrote {file}, which ui.perfetto.dev opens"))));
         }
         // This comes after the other files, so that none of those can take its place.
-        let saved = options.out.as_deref().map_or(Ok(()), |folder| save(folder, empty, &sets[0].records[0]));
-        self.printer.print(&report::render(
-            &sets[0].records,
+        if let Some(folder) = &options.out {
+            written.push(save(folder, empty, &records[0]));
+        }
+        written.push(self.printer.print(&report::render(
+            records,
             options.output.format,
             options.output.layout(),
-        ))?;
-        saved
+        )));
+        Error::join(written)
     }
 
     /// The terminal draws only the best fix.
@@ -115,10 +119,11 @@ impl<'a> Diagnosis<'a> {
 }
 
 /// The record's name comes with the trace, but a folder that cannot be must not cost a recording.
-fn check_folder(folder: &Path) -> Result<()> {
+fn claim_folder(folder: &Path, outputs: &mut Outputs) -> Result<()> {
     if files::is_standard(folder) {
         return Err(Error::Input("--out needs a folder; --format json writes to stdout".to_owned()));
     }
+    outputs.claim_folder("--out", folder)?;
     fs::create_dir_all(folder).map_err(|e| Error::writing(folder, &e))
 }
 
@@ -163,10 +168,11 @@ fn write_draft(
     let draft =
         draft::draft(Subject { trace, trial, forecast: forecast.as_ref() }, &assumed, keep_kernel_names)?;
 
-    if let Some(backup) = file.back_up(&draft.text)? {
+    let text = format!("{DRAFT_MARK}\n{}", draft.text);
+    if let Some(backup) = file.back_up(&text)? {
         tell(&format!("the earlier {file} is kept as {}", backup.display()));
     }
-    file.write(&draft.text)?;
+    file.write(&text)?;
 
     let others = if devices.len() > 1 { "; --device picks another" } else { "" };
     let command = CommandLine::new("run", &file.path().to_string_lossy());

@@ -6,7 +6,7 @@ use super::console::{Ending, tell};
 use crate::{
     base::{
         error::{Error, Result},
-        files::{self, Content, OutputFile, Outputs},
+        files::{self, Kind, OutputFile, Outputs},
         units::count,
     },
     cli::cite::Args,
@@ -73,7 +73,7 @@ fn claim_all(filled: &[Filled], only_check: bool) -> Result<Vec<Claimed<'_>>> {
                 outputs.keep(&owner, &picture.path)?;
                 None
             } else {
-                Some(outputs.claim(&owner, &picture.path, Content::Other)?)
+                Some(outputs.claim(&owner, &picture.path, Kind::Picture)?)
             };
             claimed.push(Claimed { update: picture, file });
         }

@@ -13,18 +13,18 @@ use super::{
 use crate::{
     base::{
         error::{Error, Result},
-        files::Content,
+        files::{self, Kind},
         units::count,
     },
     cli::compare::Args,
     fixes::HostOverhead,
-    import,
+    import::{self, DeviceTrace},
     report::{Format, clean, comparison, text::distinct},
     results::{
         Origin,
         compare::Comparison,
         siblings,
-        store::{self, ResultSet},
+        store::{self, Found, ResultSet, Unread},
     },
 };
 
@@ -34,16 +34,18 @@ const TRACES: &str = "program";
 pub fn run(args: &Args) -> Result<Ending> {
     let format = args.format;
     let mut outputs = saved::outputs_protecting(&args.paths);
-    let junit = outputs.optional("--junit", args.junit.as_deref(), Content::Other)?;
+    let junit = outputs.optional("--junit", args.junit.as_deref(), Kind::Junit)?;
     let trackers = TrackerFiles::claim(&args.trackers, &mut outputs)?;
     let printer = Printer::choose(format, &outputs)?;
 
-    let sets = load(args)?;
-    let compared = if args.common {
+    let mut unread = Vec::new();
+    let sets = load(args, &mut unread)?;
+    let mut compared = if args.common {
         Comparison::of_common(&sets, args.tolerance)
     } else {
         Comparison::new(&sets, args.tolerance)
     };
+    compared.unread = unread;
     printer.print(&comparison::render(&compared, format))?;
     // Every other format has a place for the notes.
     if format == Format::Csv {
@@ -79,23 +81,12 @@ fn check(compared: &Comparison<'_>) -> Result<Ending> {
     let undecided = compared.undecided();
     let baseline = clean(&compared.sets[0].folder.to_string_lossy());
     tell(&format!("check {answer}: {alarms} and {undecided} inconclusive, against the baseline {baseline}"));
-
-    if (1..compared.sets.len()).all(|set| compared.repeats_baseline(set)) {
-        tell(&format!(
-            "warning: nothing was checked: the results of {baseline} were compared with themselves"
-        ));
-    }
-    for set in compared.sets_that_ran_nothing().filter(|_| has_passed) {
-        tell(&clean(&format!(
-            "warning: nothing was checked in {set}: none of the baseline's cases ran there"
-        )));
-    }
     Ok(if has_passed { Ending::Done } else { Ending::Different })
 }
 
 /// The baseline, and then at least one set to judge.
-fn load(args: &Args) -> Result<Vec<ResultSet>> {
-    let mut sets = load_paths(args)?;
+fn load(args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
+    let mut sets = load_paths(args, unread)?;
     if sets.iter().all(is_one_trace) {
         // Traces are of one program, whatever their files are called.
         for set in &mut sets {
@@ -124,34 +115,51 @@ fn is_one_trace(set: &ResultSet) -> bool {
 }
 
 /// The sets at or under a path, or the one that a trace gives.
-fn load_path(path: &Path, args: &Args) -> Result<Vec<ResultSet>> {
-    if !store::holds_trace(path) {
-        let found = store::search(path)?;
-        for unread in found.unread {
-            tell(&clean(&format!("warning: {unread}")));
+fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
+    let window = imported::window(&args.window)?;
+    let is_stream = files::is_standard(path) || !(path.is_file() || path.is_dir());
+    if is_stream {
+        // It can be read only once.
+        let bytes = files::read_bytes(path, store::LARGEST_RECORD_BYTES)?;
+        if Kind::Record.recognizes(&bytes) {
+            return Ok(vec![store::set_of_file(path, &bytes)?]);
         }
-        return Ok(found.sets);
+        let devices = import::from_reader(&bytes[..], &window);
+        let devices =
+            devices.map_err(|why| Error::Input(format!("cannot analyze {}: {why}", path.display())))?;
+        return Ok(vec![set_of_trace(path, devices)]);
+    }
+    if path.is_file() && !Kind::Record.is_in(path).map_err(|e| Error::reading(path, &e))? {
+        return Ok(vec![set_of_trace(path, import::open(path, &window)?)]);
     }
 
-    let devices = import::open(path, &imported::window(&args.window)?)?;
+    let Found { sets, unread: passed_over } = store::search(path)?;
+    for what in &passed_over {
+        tell(&clean(&format!("warning: {what}")));
+    }
+    unread.extend(passed_over);
+    Ok(sets)
+}
+
+fn set_of_trace(path: &Path, devices: Vec<DeviceTrace>) -> ResultSet {
     for warning in distinct(devices.iter().flat_map(|device| &device.warnings)) {
         tell(&clean(&format!("warning: {}: {warning}", path.display())));
     }
     let mut record = imported::begin(path, &devices, String::new());
     let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 0 };
     record.cases = devices.into_iter().map(|device| imported::case_result(device, settings)).collect();
-    Ok(vec![ResultSet { folder: path.to_owned(), records: vec![record] }])
+    ResultSet { folder: files::named(path).to_owned(), records: vec![record] }
 }
 
 /// The sets at and under the paths, with the baseline first. Each file is still a set of its own.
-fn load_paths(args: &Args) -> Result<Vec<ResultSet>> {
+fn load_paths(args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
     let first_path = &args.paths[0];
     let later_paths = &args.paths[1..];
-    let mut sets = load_path(first_path, args)?;
+    let mut sets = load_path(first_path, args, unread)?;
     if args.check {
         check_one_baseline(first_path, &sets)?;
     }
-    let named_later = load_beside(&sets[0], later_paths, args)?;
+    let named_later = load_beside(&sets[0], later_paths, args, unread)?;
 
     let later_homes: HashSet<PathBuf> = named_later.iter().map(ResultSet::home).collect();
     let mut under_first = sets.split_off(1);
@@ -183,11 +191,16 @@ fn check_one_baseline(path: &Path, sets: &[ResultSet]) -> Result<()> {
 }
 
 /// A folder that holds the baseline gives only the sets beside it, unless it is the baseline itself.
-fn load_beside(baseline: &ResultSet, paths: &[PathBuf], args: &Args) -> Result<Vec<ResultSet>> {
+fn load_beside(
+    baseline: &ResultSet,
+    paths: &[PathBuf],
+    args: &Args,
+    unread: &mut Vec<Unread>,
+) -> Result<Vec<ResultSet>> {
     let baseline_home = baseline.home();
     let mut sets = Vec::new();
     for path in paths {
-        for set in load_path(path, args)? {
+        for set in load_path(path, args, unread)? {
             if set.folder == *path || set.home() != baseline_home {
                 sets.push(set);
             }

@@ -72,7 +72,7 @@ fn provenance(devices: &[DeviceTrace]) -> Provenance {
 
 pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> CaseResult {
     let Settings { overhead, profile, most_close_ups } = settings;
-    let DeviceTrace { number, name, trace, warnings, notes, trial, cost_per_call } = device;
+    let DeviceTrace { number, name, trace, warnings, missing_work, notes, trial, cost_per_call } = device;
     // The user's own timing outranks the recorder's estimate.
     let overhead = match (overhead, cost_per_call) {
         (HostOverhead::Unknown, Some(cost)) => HostOverhead::PerCall(cost),
@@ -80,6 +80,7 @@ pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> CaseResult {
     };
     let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
     case.device = Some(number.to_string());
+    case.missing_work = missing_work;
     let known = Known { gpu: name.as_deref(), profile, plan: None, overhead };
     case.forecast = fixes::predict(&trace, &known);
     if let Some(forecast) = &case.forecast {

@@ -16,6 +16,7 @@ mod record;
 mod records;
 mod report;
 mod repro;
+mod rescue;
 mod run;
 mod saved;
 mod show;

@@ -1,10 +1,11 @@
 //! `concbench record`: running the user's program under the recorder, and diagnosing it.
 
-use std::path::Path;
+use std::{fs::File, path::Path};
 
 use super::{
     analyze::Diagnosis,
     console::{Ending, tell},
+    rescue,
 };
 use crate::{
     backend::program::{
@@ -13,7 +14,7 @@ use crate::{
     },
     base::{
         error::{Error, Result},
-        files::{Content, OutputFile, Outputs},
+        files::{Kind, OutputFile, Outputs},
         os,
     },
     cli::record::Args,
@@ -28,7 +29,7 @@ pub fn run(args: &Args) -> Result<Ending> {
     for word in args.command.iter().map(Path::new).filter(|word| word.is_file()) {
         outputs.protect(word, "is part of the command");
     }
-    let trace_file = outputs.optional("--trace", args.trace.as_deref(), Content::Recording)?;
+    let trace_file = outputs.optional("--trace", args.trace.as_deref(), Kind::Recording)?;
     let diagnosis = Diagnosis::prepare(&args.options, &mut outputs)?;
 
     os::catch_interrupts();
@@ -44,40 +45,81 @@ pub fn run(args: &Args) -> Result<Ending> {
         os::exit_on_interrupt();
     }
 
-    let diagnosed = logs.and_then(|logs| diagnose(args, &logs, &program, trace_file.as_ref(), &diagnosis));
-    // The error is told first, since the program may run on for hours, and its own ending outranks it.
-    if let Err(error) = &diagnosed {
-        tell(&format!("error: {error}"));
-    }
+    let concluded = conclude(args, logs, &program, trace_file.as_ref(), &diagnosis);
     if !program.has_ended() {
         tell("the recording is over, and the program runs on; Ctrl-C stops it");
         program.wait(None, &tell);
     }
-    Ok(ending(&program, diagnosed))
+    Ok(ending(&program, concluded))
 }
 
-fn diagnose(
+/// Saves the recording and diagnoses it. An error is told here, since the program may run on for hours, and
+/// its own ending outranks it.
+fn conclude(
     args: &Args,
-    logs: &Logs,
+    logs: Result<Logs>,
     program: &Running,
     trace_file: Option<&OutputFile>,
     diagnosis: &Diagnosis<'_>,
 ) -> Result<()> {
-    let warning = program.failure().map(|how| format!("the program {how}"));
-    let trace = import::recorder_file(&logs.lines, warning.as_deref());
-    // A run may have been long: a failure to save it still gives its results, and a mistyped window its file.
-    let saved = trace_file.map_or(Ok(()), |file| save(file, &trace));
+    let logs = logs.inspect_err(tell_error)?;
+    let how = program.failure().or(program.interrupt.map(|_| "was interrupted".to_owned()));
+    let text = import::recorder_file(&logs.lines, how.map(|how| format!("the program {how}")).as_deref());
+    let unusable = |why| why_unusable(format!("cannot analyze the recording: {why}"), args, &logs);
+    let had_room = logs.check_room();
 
-    let devices = import::from_reader(trace.as_bytes(), diagnosis.window());
-    let devices =
-        devices.map_err(|why| why_unusable(format!("cannot analyze the recording: {why}"), args, logs))?;
-    diagnosis.report(args.trace.as_deref().unwrap_or(Path::new(UNSAVED)), devices)?;
-    saved
+    let recording = match import::parse(text.as_bytes()) {
+        Ok(recording) => recording,
+        Err(why) => {
+            let saved = trace_file.map_or(Ok(()), |file| save_without_work(file, &text));
+            // A full disk is why there is no work.
+            return Error::join([had_room.and(Err(unusable(why))), saved]).inspect_err(tell_error);
+        }
+    };
+    let is_whole = recording.is_whole();
+    let saved = trace_file.map(|file| save(file, &text, is_whole));
+
+    let name = args.trace.as_deref().unwrap_or(Path::new(UNSAVED));
+    let devices = import::device_traces(recording, diagnosis.window()).map_err(unusable);
+    let reported = devices.and_then(|devices| diagnosis.report(name, devices));
+
+    let would_be_lost = saved.as_ref().map_or(reported.is_err(), Result::is_err);
+    let concluded = Error::join([had_room, reported, saved.unwrap_or(Ok(()))]).inspect_err(tell_error);
+    if would_be_lost {
+        rescue::recording(&text);
+    }
+    concluded
 }
 
-fn save(file: &OutputFile, trace: &str) -> Result<()> {
-    file.write(trace)?;
+fn tell_error(error: &Error) {
+    tell(&format!("error: {error}"));
+}
+
+/// A part of a run does not cost the recording of a whole one.
+fn save(file: &OutputFile, text: &str, is_whole: bool) -> Result<()> {
+    if !is_whole
+        && holds_whole_recording(file)
+        && let Some(backup) = file.back_up(text)?
+    {
+        tell(&format!("this recording is not whole, so the earlier {file} is kept as {}", backup.display()));
+    }
+    file.write(text)?;
     tell(&format!("wrote {file}"));
+    Ok(())
+}
+
+fn holds_whole_recording(file: &OutputFile) -> bool {
+    let Some(Ok(earlier)) = file.resolved().map(File::open) else { return false };
+    import::parse(earlier).is_ok_and(|recording| recording.is_whole())
+}
+
+/// It replaces nothing, and is written only for what it says of the cause.
+fn save_without_work(file: &OutputFile, text: &str) -> Result<()> {
+    if file.create(text)? {
+        tell(&format!("wrote {file}"));
+    } else {
+        tell(&format!("{file} is left as it was, since this recording has no GPU work to analyze"));
+    }
     Ok(())
 }
 
@@ -93,14 +135,14 @@ fn why_unusable(why: String, args: &Args, logs: &Logs) -> Error {
     }
 }
 
-fn ending(program: &Running, diagnosed: Result<()>) -> Ending {
+fn ending(program: &Running, concluded: Result<()>) -> Ending {
     if let Some(signal) = program.interrupt {
         os::restore_interrupt(signal);
     } else if let Some(how) = program.failure() {
         tell(&format!("error: the program {how}"));
         return Ending::Failed;
     }
-    match diagnosed {
+    match concluded {
         Ok(()) => Ending::Done,
         Err(Error::Input(_)) => Ending::Refused,
         Err(Error::Machine(_)) => Ending::Failed,

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::{
         error::{Error, Result},
-        files::{self, Content, OutputFile, Outputs},
+        files::{self, Kind, OutputFile, Outputs},
         units::count,
     },
     cli::report::Args,
@@ -39,7 +39,7 @@ struct TraceExport<'a> {
 
 pub fn run(args: &Args) -> Result<Ending> {
     let mut outputs = saved::outputs_protecting(&args.paths);
-    let page = outputs.optional("--html", args.html.as_deref(), Content::Other)?;
+    let page = outputs.optional("--html", args.html.as_deref(), Kind::Page)?;
     let trackers = TrackerFiles::claim(&args.trackers, &mut outputs)?;
 
     let sets = load(&args.paths)?;
@@ -114,7 +114,7 @@ fn claim_pictures<'a>(
     for (set, record) in records_by_set(sets) {
         if record.cases.iter().any(|case| case.trace().is_some()) {
             let name = format!("{}.svg", slugs.unique(&title(&set, record, "")));
-            let file = outputs.claim_in("--svg", folder, &name, Content::Other)?;
+            let file = outputs.claim_in("--svg", folder, &name, Kind::Picture)?;
             pictures.push(Picture { file, record });
         }
     }
@@ -132,7 +132,7 @@ fn claim_traces<'a>(
         for case in &record.cases {
             let Some(trace) = case.trace() else { continue };
             let name = format!("{}.trace.json", slugs.unique(&title(&set, record, &case.label())));
-            let file = outputs.claim_in("--chrome", folder, &name, Content::ExportedTrace)?;
+            let file = outputs.claim_in("--chrome", folder, &name, Kind::ChromeTrace)?;
             exports.push(TraceExport { file, record, case, trace });
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use crate::{
     base::{
         error::Result,
-        files::{Content, OutputFile, Outputs},
+        files::{Kind, OutputFile, Outputs},
     },
     cli::options::Trackers,
     report::trackers,
@@ -30,8 +30,16 @@ pub struct TrackerFiles {
 impl TrackerFiles {
     pub fn claim(args: &Trackers, outputs: &mut Outputs) -> Result<Self> {
         Ok(Self {
-            github: outputs.optional("--benchmark-json", args.benchmark_json.as_deref(), Content::Other)?,
-            bencher: outputs.optional("--bencher-json", args.bencher_json.as_deref(), Content::Other)?,
+            github: outputs.optional(
+                "--benchmark-json",
+                args.benchmark_json.as_deref(),
+                Kind::GithubBenchmarks,
+            )?,
+            bencher: outputs.optional(
+                "--bencher-json",
+                args.bencher_json.as_deref(),
+                Kind::BencherBenchmarks,
+            )?,
         })
     }
 

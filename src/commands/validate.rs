@@ -20,13 +20,8 @@ use crate::{
 pub fn run(args: &Args) -> Result<Ending> {
     let profile = Profile::find(&args.gpu)?;
     // A mistake in one target does not hide those in the others.
-    let mut errors = Vec::new();
-    for target in &args.targets {
-        if let Err(error) = validate(target, &args.params.overrides, &profile) {
-            errors.push(error.to_string());
-        }
-    }
-    if errors.is_empty() { Ok(Ending::Done) } else { Err(Error::Input(errors.join("\nerror: "))) }
+    Error::join(args.targets.iter().map(|target| validate(target, &args.params.overrides, &profile)))?;
+    Ok(Ending::Done)
 }
 
 fn validate(target: &Path, overrides: &[Override], profile: &Profile) -> Result<()> {

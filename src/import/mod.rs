@@ -18,7 +18,7 @@ mod values;
 
 use std::{io::Read, path::Path};
 
-pub use assemble::{DeviceTrace, Window};
+pub use assemble::{DeviceTrace, Window, device_traces};
 use foreign::ForeignFormat;
 use input::{Importer, Input};
 use messages::Refusal;
@@ -39,14 +39,18 @@ pub fn open(path: &Path, window: &Window) -> Result<Vec<DeviceTrace>> {
     let input = Input::of_file(file, path).map_err(|e| Error::reading(path, &e))?;
 
     read_file(input, path)
-        .and_then(|recording| assemble::device_traces(recording, window))
+        .and_then(|recording| device_traces(recording, window))
         .map_err(|refusal| Error::Input(format!("cannot analyze {}: {refusal}", path.display())))
 }
 
 /// Reads the part of a trace that is in `window`, from bytes that have no file.
 pub fn from_reader(reader: impl Read, window: &Window) -> Result<Vec<DeviceTrace>, Refusal> {
-    let recording = read(Input::new(reader)?)?;
-    assemble::device_traces(recording, window)
+    device_traces(parse(reader)?, window)
+}
+
+/// The first half of that, which fails only if no window of the trace could be analyzed.
+pub fn parse(reader: impl Read) -> Result<Recording, Refusal> {
+    read(Input::new(reader)?)
 }
 
 /// The content decides the format. A file's name only helps to say why it cannot be read.

@@ -172,6 +172,11 @@ impl RawCall {
 }
 
 impl Recording {
+    /// Whether it has all the work of a program that ended well, as far as its importer could tell.
+    pub fn is_whole(&self) -> bool {
+        !self.warnings.iter().any(Warning::means_missing_work)
+    }
+
     /// The time of an operation or a call. One that cannot be is counted, for a warning.
     pub fn accept_time(&mut self, start: Option<Ns>, end: Option<Ns>) -> Option<Interval> {
         if let Some((start, end)) = start.zip(end)

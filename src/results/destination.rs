@@ -15,7 +15,7 @@ use super::{
 };
 use crate::base::{
     error::{Error, Result},
-    files::{self, Content, OutputFile, Outputs},
+    files::{self, Kind, OutputFile, Outputs},
     os,
 };
 
@@ -43,6 +43,14 @@ fn file_name(record: &Record) -> String {
     let name = &record.experiment.name;
     // Readers pass over hidden files.
     if name.starts_with('.') { format!("_{name}.json") } else { format!("{name}.json") }
+}
+
+/// Saves records in a folder that was made for them.
+pub fn create_all(folder: &Path, records: &[Record]) -> Result<()> {
+    for record in records {
+        files::create(&folder.join(file_name(record)), to_json(record).as_bytes())?;
+    }
+    Ok(())
 }
 
 impl Destination {
@@ -73,7 +81,7 @@ impl Destination {
                 *outputs = Outputs::default();
                 return Ok(false);
             }
-            self.add(record, outputs.claim(FLAG, &path, Content::Record)?, true);
+            self.add(record, outputs.claim(FLAG, &path, Kind::Record)?, true);
         }
         Ok(true)
     }
@@ -81,7 +89,7 @@ impl Destination {
     fn claim_to_overwrite(&mut self, empty: &[Record], outputs: &mut Outputs) -> Result<()> {
         let mut claimed = Vec::new();
         for record in empty {
-            let file = outputs.claim_in(FLAG, &self.folder, &file_name(record), Content::Record)?;
+            let file = outputs.claim_in(FLAG, &self.folder, &file_name(record), Kind::Record)?;
             replaceable(&file, record)?;
             claimed.push(file);
         }
@@ -154,6 +162,11 @@ impl Destination {
             None => self.has_given_up = true,
         }
         Ok(())
+    }
+
+    /// Whether all that a record has is saved.
+    pub fn has_saved(&self, record: &Record) -> bool {
+        self.slots.get(&record.experiment.name).is_some_and(|slot| slot.saved == record.progress())
     }
 
     /// Where the results are, for the user.

@@ -87,6 +87,9 @@ pub struct CaseResult {
     pub reasons: Vec<String>,
     /// What casts doubt on the figures.
     pub warnings: Vec<String>,
+    /// Of a trace: those of the warnings which mean that some of the program's work is not in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub missing_work: Vec<String>,
     /// What the driver granted, and other facts that help to read them.
     pub notes: Vec<String>,
     pub kernels: usize,
@@ -142,6 +145,7 @@ impl CaseResult {
             status: Status::Ok,
             reasons: Vec::new(),
             warnings: Vec::new(),
+            missing_work: Vec::new(),
             notes: Vec::new(),
             kernels: 0,
             copies: 0,

@@ -5,7 +5,7 @@ use std::{collections::HashSet, fs};
 use super::{CaseResult, Origin, Record, Status, store};
 use crate::base::{
     error::{Error, Result},
-    files::{self, Content, OutputFile, Outputs},
+    files::{self, Kind, OutputFile, Outputs},
 };
 
 pub const FLAG: &str = "--out";
@@ -42,7 +42,7 @@ impl Slot {
             part.write(json)?;
         } else {
             let path = files::create_beside(self.file.path(), "part", json.as_bytes())?;
-            self.part = Some(Outputs::default().claim(FLAG, &path, Content::Record)?);
+            self.part = Some(Outputs::default().claim(FLAG, &path, Kind::Record)?);
         }
         self.saved = record.progress();
         Ok(())
@@ -74,7 +74,7 @@ fn falls_short(new: &Record, old: &Record) -> bool {
 /// measurement of the same experiment.
 pub fn replaceable(file: &OutputFile, new: &Record) -> Result<Option<Record>> {
     let Some(path) = file.resolved().filter(|path| path.exists()) else { return Ok(None) };
-    if Content::of_file(path).map_err(|e| Error::reading(file.path(), &e))? != Content::Record {
+    if !Kind::Record.is_in(path).map_err(|e| Error::reading(file.path(), &e))? {
         return Ok(None);
     }
     let why = match store::read(path) {

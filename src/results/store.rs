@@ -10,11 +10,11 @@ use serde::{Deserialize, de::IgnoredAny};
 use super::{FORMAT, Record, newer};
 use crate::base::{
     error::{Error, Result},
-    files::{self, Content, has_ending},
+    files::{self, Kind, has_ending},
     units::GIB,
 };
 
-const LARGEST_RECORD_BYTES: u64 = 4 * GIB;
+pub const LARGEST_RECORD_BYTES: u64 = 4 * GIB;
 /// Deep enough for any layout of results, and a stop for a link that leads back up.
 const DEEPEST_FOLDER: usize = 8;
 
@@ -61,7 +61,11 @@ pub(super) fn resolved(path: &Path) -> PathBuf {
 
 /// Reads one file. Gives `None` for JSON that is not a record, such as a report beside them.
 pub(super) fn read(path: &Path) -> Result<Option<Record>> {
-    let text = files::read_text(path, LARGEST_RECORD_BYTES)?;
+    parse(path, &files::read_bytes(path, LARGEST_RECORD_BYTES)?)
+}
+
+fn parse(path: &Path, bytes: &[u8]) -> Result<Option<Record>> {
+    let text = files::decode_text(path, bytes)?;
     let Some(format) = format_of(&text).map_err(|e| corrupt(path, &e))? else { return Ok(None) };
     if format > FORMAT.into() {
         return Err(Error::Input(format!(
@@ -99,38 +103,30 @@ pub fn load(path: &Path) -> Result<Vec<ResultSet>> {
 
 /// The same, with what was passed over.
 pub fn search(path: &Path) -> Result<Found> {
+    if !path.is_dir() || files::is_standard(path) {
+        let set = set_of_file(path, &files::read_bytes(path, LARGEST_RECORD_BYTES)?)?;
+        return Ok(Found { sets: vec![set], unread: Vec::new() });
+    }
     let mut found = Found::default();
-    if path.is_dir() && !files::is_standard(path) {
-        walk(path, DEEPEST_FOLDER, &mut found)?;
-    } else {
-        match read(path) {
-            Ok(Some(record)) => found.sets.push(ResultSet { folder: path.to_owned(), records: vec![record] }),
-            Ok(None) | Err(_) if holds_trace(path) => {
-                let why = "holds a trace, and no results: `concbench analyze` reads it";
-                return Err(Error::Input(format!("{} {why}", path.display())));
-            }
-            Ok(None) => {}
-            Err(error) => return Err(error),
-        }
-    }
-    if found.sets.is_empty() {
-        return Err(Error::Input(format!(
-            "{} holds no results; `concbench run --out DIR` saves them",
-            path.display()
-        )));
-    }
-    Ok(found)
+    walk(path, DEEPEST_FOLDER, false, &mut found)?;
+    if found.sets.is_empty() { Err(no_results(path)) } else { Ok(found) }
 }
 
-pub fn holds_trace(path: &Path) -> bool {
-    matches!(content_of(path), Some(Content::Trace | Content::Recording))
+/// The set of one record, from the bytes that were read from `path`.
+pub fn set_of_file(path: &Path, bytes: &[u8]) -> Result<ResultSet> {
+    let record = if Kind::Record.recognizes(bytes) { parse(path, bytes)? } else { None };
+    Ok(ResultSet { folder: path.to_owned(), records: vec![record.ok_or_else(|| no_results(path))?] })
 }
 
-fn content_of(path: &Path) -> Option<Content> {
-    if path.is_file() && !files::is_standard(path) { Content::of_file(path).ok() } else { None }
+fn no_results(path: &Path) -> Error {
+    Error::Input(format!(
+        "{} holds no results: `concbench run --out DIR` saves them, and `concbench analyze` reads a trace",
+        path.display()
+    ))
 }
 
-fn walk(folder: &Path, levels_left: usize, found: &mut Found) -> Result<()> {
+/// A folder inside a set is the user's own business, and need hold no results.
+fn walk(folder: &Path, levels_left: usize, is_in_set: bool, found: &mut Found) -> Result<()> {
     let paths = visible_paths(folder)?;
     let mut records = Vec::new();
     for path in &paths {
@@ -138,19 +134,19 @@ fn walk(folder: &Path, levels_left: usize, found: &mut Found) -> Result<()> {
             records.extend(read(path)?);
         } else if has_ending(path, "json") && !path.exists() {
             found.unread.push(Unread::BrokenLink(path.clone()));
-        } else if has_ending(path, "gz") && content_of(path) == Some(Content::Record) {
+        } else if has_ending(path, "gz") && path.is_file() && Kind::Record.is_in(path).unwrap_or(false) {
             found.unread.push(Unread::Gzipped(path.clone()));
         }
     }
-    let is_set = !records.is_empty();
-    if is_set {
+    let is_in_set = is_in_set || !records.is_empty();
+    if !records.is_empty() {
         found.sets.push(ResultSet { folder: folder.to_owned(), records });
     }
 
     for path in paths.into_iter().filter(|path| levels_left > 0 && path.is_dir()) {
         let sets_before = found.sets.len();
-        walk(&path, levels_left - 1, found)?;
-        if !is_set && found.sets.len() == sets_before {
+        walk(&path, levels_left - 1, is_in_set, found)?;
+        if !is_in_set && found.sets.len() == sets_before {
             found.unread.push(Unread::EmptyFolder(path));
         }
     }

@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::library;
 use crate::{
     analysis::{Metric, Metrics, stats::quantile},
     base::units::{Ns, SECOND, micros},
@@ -40,7 +41,11 @@ pub fn read(folder: &Path, per_range: JobsPerRange) -> Result<Vec<Job>, String> 
     let unreadable = |error| format!("cannot read the log of its jobs: {error}");
     let mut jobs = Vec::new();
     for path in logs(folder).map_err(unreadable)? {
-        for line in fs::read_to_string(path).map_err(unreadable)?.split_inclusive('\n') {
+        let log = fs::read_to_string(&path).map_err(unreadable)?;
+        if !library::can_grow(&path) {
+            return Err(library::no_room("the log of its jobs"));
+        }
+        for line in log.split_inclusive('\n') {
             jobs.push(parse(line, per_range)?);
         }
     }

@@ -1,7 +1,8 @@
 //! The library of `recorder/`, which the binary embeds.
 
 use std::{
-    fs,
+    fs::{self, File},
+    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -51,6 +52,20 @@ impl Library {
         // SAFETY: the library does nothing until one of its functions is called.
         unsafe { libloading::Library::new(self.path()) }
     }
+}
+
+/// Whether a log that the library wrote could have been longer. The library has no way to say that a write
+/// failed, so this tries one, which spoils the log.
+pub fn can_grow(log: &Path) -> bool {
+    /// More than is left in a file's last block.
+    const TRIED_BYTES: usize = 64 << 10;
+    File::options().append(true).open(log).and_then(|mut log| log.write_all(&[0; TRIED_BYTES])).is_ok()
+}
+
+pub fn no_room(what: &str) -> String {
+    format!(
+        "the disk of the temporary folder is full, so {what} stops early: set TMPDIR to a folder with room"
+    )
 }
 
 fn unusable(folder: &Path, why: &dyn std::fmt::Display) -> Error {

@@ -10,7 +10,7 @@ use std::{
 
 use super::{
     launch_cost,
-    library::{CUDA_INJECTION, Library, NVTX_INJECTION},
+    library::{self, CUDA_INJECTION, Library, NVTX_INJECTION},
     running::Running,
     variables,
 };
@@ -18,13 +18,17 @@ use crate::{
     base::{
         error::{Error, Result},
         os,
-        units::{Ns, SECOND},
+        units::{MS, Ns, SECOND},
     },
     cuda::cupti::find,
 };
 
 /// After `--duration`, the processes get this long to finish their logs.
 const TIME_TO_FINISH: Ns = SECOND;
+/// How often the disk is looked at. The processes write their logs less often.
+const LOOK_EVERY: Ns = 10 * MS;
+/// Ends a log that could not take such a line itself.
+const END_ON_FULL_DISK: &str = "end 0 disk\n";
 
 /// Which part of the program's run to record, counted from its start.
 #[derive(Clone, Copy)]
@@ -37,6 +41,8 @@ pub struct Recording {
     pub program: Running,
     library: Library,
     until: Option<Ns>,
+    /// The program may free the room again before it ends.
+    was_disk_full: bool,
 }
 
 /// The processes' logs, one after the other.
@@ -45,6 +51,8 @@ pub struct Logs {
     pub lines: String,
     /// Some process could not be recorded.
     pub has_problem: bool,
+    /// Some process could not write all of its log.
+    lacked_room: bool,
     /// The CUPTI and the GPU of a process that launched kernels.
     in_use: Option<(String, String)>,
 }
@@ -71,12 +79,19 @@ impl Recording {
         if let Some(until) = until {
             command.env(variables::RECORD_UNTIL, until.to_string());
         }
-        Ok(Self { program: Running::start(&mut command)?, library, until })
+        Ok(Self { program: Running::start(&mut command)?, library, until, was_disk_full: false })
     }
 
     /// Waits until the program ends or the duration is over.
     pub fn wait(&mut self, tell: &dyn Fn(&str)) {
-        self.program.wait(self.until.map(|until| until + TIME_TO_FINISH), tell);
+        let end = self.until.map_or(Ns::MAX, |until| until + TIME_TO_FINISH);
+        loop {
+            self.program.wait(Some(end.min(os::now() + LOOK_EVERY)), tell);
+            self.was_disk_full |= os::is_disk_full(self.library.folder());
+            if self.program.has_ended() || os::now() >= end {
+                return;
+            }
+        }
     }
 
     pub fn collect(&mut self) -> Result<Logs> {
@@ -84,7 +99,18 @@ impl Recording {
         let unreadable = |e| Error::Machine(format!("cannot read the recorder's logs: {e}"));
         let mut logs = Logs::default();
         for path in log_paths(folder).map_err(unreadable)? {
-            logs.append(&String::from_utf8_lossy(&fs::read(path).map_err(unreadable)?));
+            let bytes = fs::read(&path).map_err(unreadable)?;
+            let log = String::from_utf8_lossy(&bytes);
+            // A process may have died, or still be running, in the middle of a line.
+            let log = &log[..log.rfind('\n').map_or(0, |end| end + 1)];
+            logs.append(log);
+            let last_line = log.lines().next_back().unwrap_or_default();
+            if last_line.starts_with("end ") || last_line.starts_with("problem ") {
+                logs.lacked_room |= last_line.starts_with("end ") && last_line.ends_with(" disk");
+            } else if self.was_disk_full || !library::can_grow(&path) {
+                logs.lacked_room = true;
+                logs.lines += if log.is_empty() { "" } else { END_ON_FULL_DISK };
+            }
         }
         // A test beside a running program would take GPU memory that the program may need.
         if self.program.has_ended()
@@ -118,9 +144,11 @@ fn log_paths(folder: &Path) -> io::Result<Vec<PathBuf>> {
 }
 
 impl Logs {
+    pub fn check_room(&self) -> Result<()> {
+        if self.lacked_room { Err(Error::Machine(library::no_room("the recording"))) } else { Ok(()) }
+    }
+
     fn append(&mut self, log: &str) {
-        // A process may have died, or still be running, in the middle of a line.
-        let log = &log[..log.rfind('\n').map_or(0, |end| end + 1)];
         let mut cupti_path = None;
         for line in log.split_inclusive('\n') {
             self.has_problem |= line.starts_with("problem ");

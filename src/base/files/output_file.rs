@@ -1,6 +1,7 @@
 //! An output: where its name leads, and writing to it.
 
 use std::{
+    borrow::Cow,
     fmt,
     fs::{self, File},
     io::{self, Write},
@@ -9,6 +10,8 @@ use std::{
 
 use super::{
     identity::Identity,
+    kind::Kind,
+    read::has_ending,
     standard::{is_standard, print},
     write,
 };
@@ -23,12 +26,14 @@ pub struct OutputFile {
     /// As the user gave it.
     path: PathBuf,
     target: Target,
+    /// `None` for a document that the command has read, and writes back.
+    kind: Option<Kind>,
 }
 
 impl OutputFile {
-    pub(super) fn new(path: &Path) -> Result<Self> {
+    pub(super) fn new(path: &Path, kind: Option<Kind>) -> Result<Self> {
         let target = Target::of(path).map_err(|e| Error::writing(path, &e))?;
-        Ok(Self { path: path.to_owned(), target })
+        Ok(Self { path: path.to_owned(), target, kind })
     }
 
     pub fn path(&self) -> &Path {
@@ -57,16 +62,34 @@ impl OutputFile {
         self.resolved().is_some_and(Path::exists)
     }
 
+    /// Why what is in the file now must not give way, in words that follow its name.
+    pub(super) fn reason_to_keep(&self) -> Result<Option<&'static str>> {
+        let (Some(kind), Some(resolved)) = (self.kind, self.resolved()) else { return Ok(None) };
+        if !self.has_contents() {
+            return Ok(None);
+        }
+        let is_own = kind.is_in(resolved).map_err(|e| Error::reading(&self.path, &e))?;
+        Ok((!is_own).then_some(kind.why_kept()))
+    }
+
+    pub fn has_contents(&self) -> bool {
+        self.resolved().and_then(|resolved| resolved.metadata().ok()).is_some_and(|file| file.len() > 0)
+    }
+
     /// A file is written whole or not at all, and keeps its mode.
     pub fn write(&self, contents: &str) -> Result<()> {
-        let contents = contents.as_bytes();
+        // The name may have been taken since it was claimed, as by the program that was recorded.
+        if let Some(why) = self.reason_to_keep()? {
+            return Err(Error::Input(format!("{self} {why}, so it is not replaced")));
+        }
+        let contents = self.encoded(contents);
         let written = match &self.target {
-            Target::Stdout => return print(contents),
+            Target::Stdout => return print(&contents),
             Target::Stream => File::options()
                 .append(true)
                 .open(&self.path)
-                .and_then(|mut stream| stream.write_all(contents)),
-            Target::File(resolved) => write::replace(resolved, contents),
+                .and_then(|mut stream| stream.write_all(&contents)),
+            Target::File(resolved) => write::replace(resolved, &contents),
         };
         written.map_err(|e| Error::writing(&self.path, &e))
     }
@@ -74,19 +97,27 @@ impl OutputFile {
     /// Writes it unless that would replace a file, and says whether it did.
     pub fn create(&self, contents: &str) -> Result<bool> {
         match self.resolved() {
-            Some(resolved) => write::create(resolved, contents.as_bytes()),
+            Some(resolved) => write::create(resolved, &self.encoded(contents)),
             None => self.write(contents).map(|()| true),
         }
     }
 
     /// If the file has something other than `contents`, copies that to the first free `PATH.N.bak`.
     pub fn back_up(&self, contents: &str) -> Result<Option<PathBuf>> {
-        let Some(resolved) = self.resolved().filter(|resolved| resolved.exists()) else { return Ok(None) };
+        let Some(resolved) = self.resolved().filter(|_| self.has_contents()) else { return Ok(None) };
         let old = fs::read(resolved).map_err(|e| Error::reading(&self.path, &e))?;
-        if old.is_empty() || old == contents.as_bytes() {
+        if old == *self.encoded(contents) {
             return Ok(None);
         }
         write::create_beside(&self.path, "bak", &old).map(Some)
+    }
+
+    fn encoded<'a>(&self, contents: &'a str) -> Cow<'a, [u8]> {
+        if self.kind.is_some() && has_ending(&self.path, "gz") {
+            write::gzip(contents.as_bytes()).into()
+        } else {
+            contents.as_bytes().into()
+        }
     }
 }
 

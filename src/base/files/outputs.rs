@@ -9,8 +9,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use super::{content::Content, identity::Identity, output_file::OutputFile, standard::is_standard, write};
+use super::{
+    identity::Identity, kind::Kind, output_file::OutputFile, read::has_ending, standard::is_standard, write,
+};
 use crate::base::error::{Error, Result};
+
+/// A name with one of these promises a packing that is not written.
+const UNWRITTEN_ENDINGS: [&str; 6] = ["bz2", "lz4", "tgz", "xz", "zip", "zst"];
 
 /// The inputs and outputs of one command. An output's `owner` is its flag, or other words for it.
 #[derive(Default)]
@@ -31,68 +36,70 @@ impl Outputs {
         }
     }
 
-    /// Claims `path` for a file of `content`. That may replace a report, or a file of its own kind.
-    pub fn claim(&mut self, owner: &str, path: &Path, content: Content) -> Result<OutputFile> {
-        let file = OutputFile::new(path)?;
-        if let Some(why) = self.reason_to_keep(&file, content)? {
+    /// Claims `path`, which may be free, empty, or concbench's own earlier file of this kind.
+    pub fn claim(&mut self, owner: &str, path: &Path, kind: Kind) -> Result<OutputFile> {
+        let file = OutputFile::new(path, Some(kind))?;
+        if let Some(why) = self.as_input(&file) {
             return Err(Error::Input(format!("{file} {why}: {owner} must write to another file")));
+        }
+        if let Some(why) = file.reason_to_keep()? {
+            return Err(Error::Input(format!(
+                "{file} {why}, so {owner} does not replace it: remove it, or choose another name"
+            )));
+        }
+        if let Some(ending) = UNWRITTEN_ENDINGS.iter().find(|ending| has_ending(path, ending)) {
+            return Err(Error::Input(format!(
+                "{owner} cannot write a .{ending} file: end the name with .gz"
+            )));
         }
         self.take(owner, &file)?;
         self.check_writable(&file)?;
         Ok(file)
     }
 
-    /// Why what is in `file` now must not give way to `content`, in words that follow its name.
-    fn reason_to_keep(&self, file: &OutputFile, content: Content) -> Result<Option<&'static str>> {
+    /// What was said of the input that `file` is, if it is one.
+    fn as_input(&self, file: &OutputFile) -> Option<&'static str> {
         let on_disk = file.resolved().unwrap_or(file.path());
         if is_standard(file.path()) || !on_disk.is_file() {
-            return Ok(None);
+            return None;
         }
-        if let Some(why) = self.inputs.get(&Identity::of_resolved(on_disk)) {
-            return Ok(Some(why));
-        }
-        let held = Content::of_file(on_disk).map_err(|e| Error::reading(file.path(), &e))?;
-        Ok((held != Content::Other && held != content).then_some(held.describe()))
+        self.inputs.get(&Identity::of_resolved(on_disk)).copied()
     }
 
     /// Claims the file of a flag, if the flag was given.
-    pub fn optional(
-        &mut self,
-        flag: &str,
-        path: Option<&Path>,
-        content: Content,
-    ) -> Result<Option<OutputFile>> {
-        path.map(|path| self.claim(flag, path, content)).transpose()
+    pub fn optional(&mut self, flag: &str, path: Option<&Path>, kind: Kind) -> Result<Option<OutputFile>> {
+        path.map(|path| self.claim(flag, path, kind)).transpose()
     }
 
     /// Claims a file in the folder of a flag. The folder `-` is stdout, which has room for one file.
-    pub fn claim_in(
-        &mut self,
-        flag: &str,
-        folder: &Path,
-        name: &str,
-        content: Content,
-    ) -> Result<OutputFile> {
+    pub fn claim_in(&mut self, flag: &str, folder: &Path, name: &str, kind: Kind) -> Result<OutputFile> {
         if !is_standard(folder) {
-            return self.claim(flag, &folder.join(name), content);
+            return self.claim(flag, &folder.join(name), kind);
         }
         if self.flag_with_stdout() == Some(flag) {
             return Err(Error::Input(format!("{flag} has several files to write: give it a folder, not -")));
         }
-        self.claim(flag, folder, content)
+        self.claim(flag, folder, kind)
     }
 
     /// Claims a document that the command has read, and writes back with its changes.
     pub fn claim_to_edit(&mut self, owner: &str, path: &Path) -> Result<OutputFile> {
-        let file = OutputFile::new(path)?;
+        let file = OutputFile::new(path, None)?;
         self.take(owner, &file)?;
         self.check_writable(&file)?;
         Ok(file)
     }
 
+    /// Claims a folder for files whose names are not known yet.
+    pub fn claim_folder(&mut self, owner: &str, folder: &Path) -> Result<()> {
+        let file = OutputFile::new(&folder.join("*.json"), None)?;
+        self.take(owner, &file)?;
+        self.check_writable(&file)
+    }
+
     /// Keeps the other outputs from one that is not written this time.
     pub fn keep(&mut self, owner: &str, path: &Path) -> Result<()> {
-        self.take(owner, &OutputFile::new(path)?)
+        self.take(owner, &OutputFile::new(path, None)?)
     }
 
     pub fn flag_with_stdout(&self) -> Option<&str> {

@@ -53,19 +53,30 @@ pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
 
 /// Reads UTF-8 or UTF-16 of at most `limit` bytes, and gives it with no BOM and with LF line ends.
 pub fn read_text(path: &Path, limit: u64) -> Result<String> {
-    let bytes = read_bytes(path, limit)?;
-    let why = if bytes.starts_with(GZIP) { "is gzipped: unpack it" } else { "is not text: save it as UTF-8" };
-    decode(&bytes).ok_or_else(|| Error::Input(format!("{} {why}", path.display())))
+    decode_text(path, &read_bytes(path, limit)?)
 }
 
-/// Gives `None` for bytes that are not text.
-pub(super) fn decode(bytes: &[u8]) -> Option<String> {
+/// The same, of bytes that were read from `path`.
+pub fn decode_text(path: &Path, bytes: &[u8]) -> Result<String> {
     let (text, _, is_malformed) = encoding_without_bom(bytes).decode(bytes);
     if is_malformed || text.contains('\0') {
-        return None;
+        return Err(not_text(path, bytes));
     }
+    Ok(normalized(&text))
+}
+
+fn not_text(path: &Path, bytes: &[u8]) -> Error {
+    let why = if bytes.starts_with(GZIP) { "is gzipped: unpack it" } else { "is not text: save it as UTF-8" };
+    Error::Input(format!("{} {why}", path.display()))
+}
+
+pub(super) fn decode_lossy(bytes: &[u8]) -> String {
+    normalized(&encoding_without_bom(bytes).decode(bytes).0)
+}
+
+fn normalized(text: &str) -> String {
     // A file that was converted can have two BOMs, and decoding takes only the first.
-    Some(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// encoding_rs knows UTF-16 only by its BOM. Version 0.1.0 opened it without one too, by the zero half of

@@ -7,6 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use flate2::{Compression, write::GzEncoder};
 use tempfile::NamedTempFile;
 
 use crate::base::{
@@ -16,6 +17,11 @@ use crate::base::{
 
 /// That of any new file, before the umask. A temporary file's own would let only its owner read it.
 const NEW_FILE_MODE: u32 = 0o666;
+
+pub fn gzip(contents: &[u8]) -> Vec<u8> {
+    let mut zipped = GzEncoder::new(Vec::new(), Compression::default());
+    zipped.write_all(contents).and_then(|()| zipped.finish()).expect("memory takes any write")
+}
 
 /// Writes `path` whole or not at all, replacing what is there.
 pub(super) fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {

@@ -10,7 +10,7 @@ use crate::{
     backend::{Backend, gpu::Session},
     base::{
         error::{Error, Result},
-        files::{Content, OutputFile, Outputs},
+        files::{Kind, OutputFile, Outputs},
         os,
     },
     cli::calibrate::Args,
@@ -20,12 +20,7 @@ use crate::{
 };
 
 pub fn run(args: &Args) -> Result<Ending> {
-    let file = Outputs::default().optional("--out", args.out.as_deref(), Content::Other)?;
-    if let Some(file) = &file
-        && file.exists()
-    {
-        return Err(already_exists(file));
-    }
+    let file = Outputs::default().optional("--out", args.out.as_deref(), Kind::Profile)?;
 
     let experiment = Experiment::parse("calibration", Source::new("calibration.toml", readings::EXPERIMENT))?;
     let session = gpu::open(&args.hardware, None, false)?;
@@ -73,11 +68,10 @@ fn copies_pageable_memory(plan: &Plan) -> bool {
 
 fn write(file: Option<&OutputFile>, text: &str) -> Result<()> {
     let Some(file) = file else { return print(text) };
-    // The name may have been taken while the GPU was measured.
-    let is_created = file.create(text)?;
-    if is_created { Ok(()) } else { Err(already_exists(file)) }
-}
-
-fn already_exists(file: &OutputFile) -> Error {
-    Error::Input(format!("{file} exists; remove it, or choose another name"))
+    let written = file.write(text);
+    if written.is_err() {
+        tell(&format!("the profile goes to stdout, since {file} cannot take it"));
+        print(text)?;
+    }
+    written
 }

@@ -1,6 +1,7 @@
 //! A run's exit code, and the cases that explain it.
 
 use crate::{
+    base::error::{Error, Result},
     cli::run::Args,
     commands::console::{Ending, tell},
     report::clean,
@@ -42,11 +43,17 @@ fn ending_to_report(args: &Args, status: Status) -> Option<Ending> {
     }
 }
 
-/// A check that could not have failed says so.
-pub fn tell_unchecked(unchecked: &[String], experiments: usize) {
+/// A check that could not have failed does not pass.
+pub fn require_expectations(unchecked: &[String], experiments: usize) -> Result<()> {
     if unchecked.len() == experiments {
-        tell("warning: nothing was checked: no case that ran has an `expect`");
-    } else if !unchecked.is_empty() {
+        return Err(Error::Input(
+            "nothing was checked: --check needs a case that runs here and has an `expect`, such as \
+             `expect = { verdict = \"concurrent\" }`"
+                .to_owned(),
+        ));
+    }
+    if !unchecked.is_empty() {
         tell(&format!("note: no case that ran has an `expect` in {}", unchecked.join(", ")));
     }
+    Ok(())
 }

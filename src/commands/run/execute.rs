@@ -29,6 +29,7 @@ pub struct Execution<'a> {
     hosts: Vec<HostSpeed>,
     /// What stopped the run.
     error: Option<Error>,
+    has_failed_output: bool,
 }
 
 /// What a run leaves, whether or not it got to its end.
@@ -39,6 +40,8 @@ pub struct Done {
     pub unchecked: Vec<String>,
     /// It stopped the run, and is reported once the results so far are printed.
     pub error: Option<Error>,
+    /// Saving or printing failed.
+    pub has_failed_output: bool,
 }
 
 /// An experiment, and what has come of it so far.
@@ -53,10 +56,18 @@ struct Underway<'a> {
 
 impl<'a> Execution<'a> {
     pub fn new(backend: &'a mut Backend, destination: &'a mut Destination, printing: Printing) -> Self {
-        Self { backend, destination, printing, runs: 1, hosts: Vec::new(), error: None }
+        Self {
+            backend,
+            destination,
+            printing,
+            runs: 1,
+            hosts: Vec::new(),
+            error: None,
+            has_failed_output: false,
+        }
     }
 
-    pub fn run_all(mut self, empty_records: Vec<Record>, planned: Vec<Batches<'_>>) -> Result<Done> {
+    pub fn run_all(mut self, empty_records: Vec<Record>, planned: Vec<Batches<'_>>) -> Done {
         self.runs = empty_records.iter().find_map(|record| record.planned_runs).unwrap_or(1);
         let mut bar = Progress::new(empty_records.iter().map(Record::planned_progress).sum());
         let mut all = Vec::new();
@@ -69,7 +80,7 @@ impl<'a> Execution<'a> {
                 break;
             }
             self.begin_run(run);
-            self.run_experiments(run, &mut all, &mut bar)?;
+            self.run_experiments(run, &mut all, &mut bar);
         }
         bar.finish();
         self.finish(all)
@@ -77,6 +88,13 @@ impl<'a> Execution<'a> {
 
     fn must_stop(&self) -> bool {
         os::interrupted().is_some() || self.error.is_some()
+    }
+
+    fn stop_if_failed(&mut self, output: Result<()>) {
+        if let Err(error) = output {
+            self.has_failed_output = true;
+            self.error.get_or_insert(error);
+        }
     }
 
     fn begin_run(&mut self, run: usize) {
@@ -90,7 +108,7 @@ impl<'a> Execution<'a> {
         self.hosts.push(session.host());
     }
 
-    fn run_experiments(&mut self, run: usize, all: &mut [Underway<'_>], bar: &mut Progress) -> Result<()> {
+    fn run_experiments(&mut self, run: usize, all: &mut [Underway<'_>], bar: &mut Progress) {
         let total = all.len();
         let lead = if self.runs > 1 { format!("run {run} of {} ", self.runs) } else { String::new() };
         for (index, experiment) in all.iter_mut().enumerate() {
@@ -98,15 +116,16 @@ impl<'a> Execution<'a> {
                 break;
             }
             let start = Instant::now();
-            self.error = self.run_experiment(experiment, run, bar).err();
+            let saved = self.run_experiment(experiment, run, bar);
+            self.stop_if_failed(saved);
             bar.make_way(|| {
                 tell(&format!("{lead}[{}/{total}] {}", index + 1, progress(&experiment.record, start)))
             });
             if run == self.runs {
-                bar.make_way(|| self.print(experiment, index))?;
+                let printed = bar.make_way(|| self.print(experiment, index));
+                self.stop_if_failed(printed);
             }
         }
-        Ok(())
     }
 
     /// Runs one experiment until it ends, is interrupted or cannot be saved.
@@ -153,15 +172,16 @@ impl<'a> Execution<'a> {
     }
 
     /// Saves and prints the experiments whose last run never came, and then what ends the output.
-    fn finish(mut self, mut all: Vec<Underway<'_>>) -> Result<Done> {
+    fn finish(mut self, mut all: Vec<Underway<'_>>) -> Done {
         for experiment in all.iter().filter(|experiment| !experiment.is_printed) {
             let saved = self.destination.finish(&experiment.record);
-            self.error = self.error.or(saved.err());
+            self.stop_if_failed(saved);
         }
 
         let mut done = Done::default();
         for (index, experiment) in all.iter_mut().enumerate() {
-            self.print(experiment, index)?;
+            let printed = self.print(experiment, index);
+            self.stop_if_failed(printed);
             if !was_checked(&experiment.batches, &experiment.record) {
                 done.unchecked.push(clean(&experiment.record.experiment.name));
             }
@@ -172,9 +192,10 @@ impl<'a> Execution<'a> {
             all.into_iter().map(|experiment| experiment.record).filter(|record| !record.cases.is_empty());
         if let Some(records) = begun.map(Arc::into_inner).collect() {
             done.records = records;
-            self.printing.after_run(&done.records)?;
+            let printed = self.printing.after_run(&done.records);
+            self.stop_if_failed(printed);
         }
-        Ok(Done { error: self.error, ..done })
+        Done { error: self.error, has_failed_output: self.has_failed_output, ..done }
     }
 }
 

@@ -11,7 +11,10 @@ mod selection;
 use std::collections::HashSet;
 
 use self::{execute::Execution, printing::Printing, selection::Selection};
-use super::console::{Ending, Printer, tell};
+use super::{
+    console::{Ending, Printer, tell},
+    rescue,
+};
 use crate::{
     base::{
         error::{Error, Result},
@@ -20,7 +23,7 @@ use crate::{
     },
     cli::run::Args,
     experiment::Experiment,
-    results::destination::Destination,
+    results::{Origin, destination::Destination},
 };
 
 pub fn run(args: &Args) -> Result<Ending> {
@@ -43,9 +46,13 @@ pub fn run(args: &Args) -> Result<Ending> {
         Printing { format, layout: args.output.layout(), printer: Printer::choose(format, &outputs)? };
 
     let execution = Execution::new(&mut prepared.backend, &mut destination, printing);
-    let done = execution.run_all(prepared.records, prepared.batches)?;
+    let done = execution.run_all(prepared.records, prepared.batches);
     for line in destination.summary() {
         tell(&line);
+    }
+    let mut measured = done.records.iter().filter(|record| record.origin == Origin::Measured);
+    if done.has_failed_output && measured.any(|record| !destination.has_saved(record)) {
+        rescue::results(&done.records);
     }
 
     // An interrupt ends the process with no clean-up, so unused files and the workers go first.
@@ -57,8 +64,8 @@ pub fn run(args: &Args) -> Result<Ending> {
     }
 
     let ending = check::judge(args, &done.records);
-    if args.check {
-        check::tell_unchecked(&done.unchecked, experiments.len());
+    if args.check && ending == Ending::Done {
+        check::require_expectations(&done.unchecked, experiments.len())?;
     }
     Ok(ending)
 }

@@ -48,6 +48,8 @@ pub struct DeviceTrace {
     /// What recording cost the host for each call, where the recorder measured that.
     pub cost_per_call: Option<Ns>,
     pub warnings: Vec<String>,
+    /// Those of the warnings which mean that some of the program's work is not in the trace.
+    pub missing_work: Vec<String>,
     pub notes: Vec<String>,
 }
 
@@ -164,6 +166,7 @@ fn device_trace(
         trial: Trial::of_part(&activity, surrounded),
         cost_per_call: cost.map(|cost| cost.per_call),
         trace,
+        missing_work: warnings.iter().filter(|w| w.means_missing_work()).map(ToString::to_string).collect(),
         warnings: warnings.iter().map(ToString::to_string).collect(),
         notes: notes.iter().map(ToString::to_string).collect(),
     }

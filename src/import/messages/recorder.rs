@@ -125,7 +125,7 @@ impl fmt::Display for RecorderWarning {
                  with --delay and --duration"
             ),
             Self::CouldNotWrite { process } => {
-                write!(f, "process {process} could not write its log, and ran on unrecorded")
+                write!(f, "process {process} found the disk of TMPDIR full, and ran on unrecorded")
             }
             Self::StopsShort { process } => write!(
                 f,

@@ -26,6 +26,22 @@ pub enum Warning {
     SeveralProcesses,
 }
 
+impl Warning {
+    /// Whether the trace lacks some of the work that a whole run of the program does. No gate judges such a one.
+    pub fn means_missing_work(&self) -> bool {
+        match self {
+            Self::UnreadableEvents { .. }
+            | Self::MistimedRecords(_)
+            | Self::DamagedRecords(_)
+            | Self::NsysDiagnostic(_) => true,
+            Self::Recorder(warning) => {
+                !matches!(warning, RecorderWarning::ProfilerShutOut | RecorderWarning::TracedGraphs)
+            }
+            _ => false,
+        }
+    }
+}
+
 impl fmt::Display for Warning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

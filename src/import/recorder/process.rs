@@ -257,7 +257,7 @@ impl Process {
         }
 
         let taken = self.launches.iter().filter(|&&launch| Some(launch) > self.last_with_work).count();
-        let is_flushed = self.ending.is_some() && self.dropped == 0;
+        let is_flushed = self.ending.as_deref().is_some_and(|why| why != "disk") && self.dropped == 0;
         if is_flushed && (taken >= FEWEST_TAKEN_LAUNCHES || self.last_with_work.is_none()) {
             reader.taken_launches += taken;
         }

@@ -12,7 +12,7 @@ use super::{
     program,
 };
 use crate::{
-    base::units::count,
+    base::{files::GENERATOR, units::count},
     report::{
         content::{pictures::worst_cases, source::subtitle},
         markup::to_html,
@@ -76,6 +76,8 @@ fn head(sources: &str) -> Markup {
     html! {
         head {
             meta charset="utf-8";
+            // By this a later page knows that it may replace this one.
+            meta name="generator" content=(GENERATOR);
             meta name="viewport" content="width=device-width, initial-scale=1";
             meta http-equiv="Content-Security-Policy" content=(POLICY);
             link rel="icon" href="data:,";

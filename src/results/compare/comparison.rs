@@ -7,7 +7,10 @@ use super::{
     cell::{Cell, Row},
     names::set_names,
 };
-use crate::{analysis::stats, results::store::ResultSet};
+use crate::{
+    analysis::stats,
+    results::store::{ResultSet, Unread},
+};
 
 /// The share by which a figure must move to count, where no tolerance is given.
 const NOISE_BAND: f64 = 0.05;
@@ -20,6 +23,8 @@ pub struct Comparison<'a> {
     pub rows: Vec<Row<'a>>,
     /// How much longer a span may become, if timing is gated.
     pub tolerance: Option<f64>,
+    /// What was passed over in the search for the sets.
+    pub unread: Vec<Unread>,
     /// For each set, the experiments that are not judged because only it or only the baseline has them.
     pub(super) left_out: Vec<BTreeSet<&'a str>>,
 }
@@ -54,7 +59,8 @@ impl<'a> Comparison<'a> {
             is_shared || (row.base().is_some() && !is_left_out_of_all(&left_out, name))
         });
 
-        let mut comparison = Self { sets, names: set_names(sets), rows, tolerance, left_out };
+        let mut comparison =
+            Self { sets, names: set_names(sets), rows, tolerance, unread: Vec::new(), left_out };
         for set in 1..sets.len() {
             comparison.judge(set);
         }

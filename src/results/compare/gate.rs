@@ -4,9 +4,9 @@ use std::{collections::HashSet, fmt};
 
 use super::{cell::Cell, change::Change, comparison::Comparison, entry::Entry, noise::Need};
 use crate::{
-    analysis::runs::ADVISED_RUNS,
+    analysis::{Verdict, runs::ADVISED_RUNS},
     base::units::count,
-    results::{Origin, Shortfall},
+    results::{Origin, Shortfall, Status},
 };
 
 /// How many cases a message names before it says "and more".
@@ -24,14 +24,40 @@ pub enum Obstacle {
         experiment: String,
         shortfall: Shortfall,
     },
-    /// It has every case, so nothing else would show that it was cut short.
+    /// It has every case of the baseline, so nothing else would show that it was cut short.
     UnfinishedSet {
         set: String,
         experiment: String,
         shortfall: Shortfall,
     },
+    /// What is left of a trace can seem faster, or have another verdict.
+    PartialTrace {
+        set: String,
+        why: String,
+    },
+    /// It may be the results that would have failed.
+    Unread {
+        what: String,
+    },
+    /// They failed in the baseline too, or the baseline lacks them, so they raise no alarm.
+    FailedCases {
+        cases: Cases,
+    },
     NothingInCommon {
         set: String,
+    },
+    NothingRan {
+        set: String,
+    },
+    OwnResults {
+        baseline: String,
+    },
+    /// Only verdicts are gated, and a timed program has none.
+    NoVerdict {
+        cases: Cases,
+    },
+    NoSpan {
+        cases: Cases,
     },
     /// Only one of the two would be judged, and a stale copy could hide the other's alarms.
     SavedTwice {
@@ -87,6 +113,34 @@ impl fmt::Display for Obstacle {
                 write!(f, "{set} is unfinished: {experiment} was {shortfall}. Run it again to the end")
             }
             Self::NothingInCommon { set } => write!(f, "{set} has no experiment in common with the baseline"),
+            Self::PartialTrace { set, why } => {
+                write!(f, "{set} lacks some of its program's work: {why}. Record a whole run")
+            }
+            Self::Unread { what } => write!(f, "{what}. Mend or remove it, or name each set"),
+            Self::FailedCases { cases } => write!(
+                f,
+                "{cases} failed, and the baseline has no result to check against. Mend that, and measure again"
+            ),
+            Self::NothingRan { set } => write!(
+                f,
+                "nothing was checked in {set}: none of the baseline's cases ran there. Take a baseline on that \
+                 kind of machine"
+            ),
+            Self::OwnResults { baseline } => write!(
+                f,
+                "nothing was checked: the results of {baseline} were compared with themselves. Name another \
+                 measurement"
+            ),
+            Self::NoVerdict { cases } => write!(
+                f,
+                "a timed program has no verdict, so no change could fail {cases}. Gate its time with \
+                 --tolerance, such as --tolerance 5%"
+            ),
+            Self::NoSpan { cases } => write!(
+                f,
+                "no slowdown could fail {cases}: that needs a `span_us` above 0 in both sets. Measure them \
+                 again, or leave out --tolerance"
+            ),
             Self::SavedTwice { set, experiment } => {
                 write!(f, "{set} has two records of {experiment}: keep one, or give each a folder")
             }
@@ -163,16 +217,24 @@ impl Comparison<'_> {
     }
 
     pub fn obstacle(&self) -> Option<Obstacle> {
-        let obstacle =
-            self.nothing_in_common().or_else(|| self.unfit_baseline()).or_else(|| self.mixed_origins());
+        let obstacle = self
+            .nothing_in_common()
+            .or_else(|| self.unfit_baseline())
+            .or_else(|| self.mixed_origins())
+            .or_else(|| self.partial_trace());
         // An alarm stands whatever else went unjudged.
         if obstacle.is_some() || self.alarms() > 0 {
             return obstacle;
         }
         self.saved_twice()
             .or_else(|| self.unfinished_set())
+            .or_else(|| self.unread.first().map(|what| Obstacle::Unread { what: what.to_string() }))
+            .or_else(|| self.cases_with(has_failed).map(|cases| Obstacle::FailedCases { cases }))
+            .or_else(|| self.nothing_ran())
+            .or_else(|| self.no_figure_to_gate())
             .or_else(|| self.too_few_samples())
             .or_else(|| self.all_resized())
+            .or_else(|| self.own_results())
     }
 
     pub fn gaps(&self) -> Vec<Gap> {
@@ -204,14 +266,31 @@ impl Comparison<'_> {
         shared > 0
     }
 
-    /// The names of the judged sets in which no case ran that ran in the baseline.
-    pub fn sets_that_ran_nothing(&self) -> impl Iterator<Item = &str> {
-        let unjudged = (1..self.sets.len()).filter(|&set| !self.ran_a_case_of_baseline(set));
-        unjudged.map(|set| self.names[set].as_str())
+    fn own_results(&self) -> Option<Obstacle> {
+        let is_all_own = self.sets.len() > 1 && (1..self.sets.len()).all(|set| self.repeats_baseline(set));
+        is_all_own.then(|| Obstacle::OwnResults { baseline: self.names[0].clone() })
     }
 
-    fn ran_a_case_of_baseline(&self, set: usize) -> bool {
-        self.rows.iter().any(|row| row.cells[0].has_run() && row.cells[set].has_run())
+    fn nothing_ran(&self) -> Option<Obstacle> {
+        let set = (1..self.sets.len()).find(|&set| !self.column(set).any(is_judged))?;
+        Some(Obstacle::NothingRan { set: self.names[set].clone() })
+    }
+
+    fn partial_trace(&self) -> Option<Obstacle> {
+        for (set, name) in self.names.iter().enumerate() {
+            let mut cases = self.column(set).filter_map(|cell| cell.entry);
+            if let Some(why) = cases.find_map(|entry| entry.case.missing_work.first()) {
+                return Some(Obstacle::PartialTrace { set: name.clone(), why: why.clone() });
+            }
+        }
+        None
+    }
+
+    fn no_figure_to_gate(&self) -> Option<Obstacle> {
+        match self.tolerance {
+            None => self.cases_with(lacks_verdict).map(|cases| Obstacle::NoVerdict { cases }),
+            Some(_) => self.cases_with(lacks_span).map(|cases| Obstacle::NoSpan { cases }),
+        }
     }
 
     fn saved_twice(&self) -> Option<Obstacle> {
@@ -239,12 +318,7 @@ impl Comparison<'_> {
     fn unfinished_set(&self) -> Option<Obstacle> {
         (1..self.sets.len()).find_map(|set| {
             let (experiment, shortfall) = self.first_unfinished(set)?;
-            let lacks_runs = matches!(shortfall, Shortfall::Runs { .. });
-            lacks_runs.then(|| Obstacle::UnfinishedSet {
-                set: self.names[set].clone(),
-                experiment,
-                shortfall,
-            })
+            Some(Obstacle::UnfinishedSet { set: self.names[set].clone(), experiment, shortfall })
         })
     }
 
@@ -314,6 +388,24 @@ impl Comparison<'_> {
     }
 }
 
+fn has_failed(cell: &Cell<'_>) -> bool {
+    cell.change != Change::Baseline && cell.entry.is_some_and(|entry| entry.case.status == Status::Failed)
+}
+
+/// Whether it ran both in this set and in the baseline.
+fn is_judged(cell: &Cell<'_>) -> bool {
+    cell.has_run() && !matches!(cell.change, Change::Baseline | Change::New)
+}
+
+fn lacks_verdict(cell: &Cell<'_>) -> bool {
+    let verdict = cell.entry.and_then(Entry::summary).map(|summary| summary.verdict);
+    is_judged(cell) && verdict == Some(Verdict::Unknown)
+}
+
+fn lacks_span(cell: &Cell<'_>) -> bool {
+    is_judged(cell) && !is_resized(cell) && cell.span().is_none_or(|span| span.after <= 0.0)
+}
+
 fn is_resized(cell: &Cell<'_>) -> bool {
     cell.resized.is_some()
 }
@@ -325,7 +417,8 @@ fn is_timed_in_one_run(cell: &Cell<'_>) -> bool {
 
 /// No two measurements agree in every trial, so those that do are copies. Two predictions may.
 fn is_same_result(base: Entry<'_>, new: Entry<'_>, is_same_place: bool) -> bool {
-    base.record.provenance == new.record.provenance
+    // A trace's provenance is of its import.
+    (base.record.origin == Origin::Imported || base.record.provenance == new.record.provenance)
         && base.case.summary == new.case.summary
         && (is_same_place || base.record.origin != Origin::Predicted)
 }
