@@ -5,20 +5,25 @@ use std::{
     os::unix::fs::{PermissionsExt, symlink},
 };
 
-use crate::common::{Sandbox, committed, gzip, repository};
+use crate::common::{Sandbox, committed, gunzip, gzip, repository};
 
-/// Every flag that names one file, after a command that would otherwise succeed.
-const WRITERS: [&str; 9] = [
-    "analyze t.json.gz --html",
-    "analyze t.json.gz --draft",
-    "report set --html",
-    "report set --benchmark-json",
-    "report set --bencher-json",
-    "compare set set --junit",
-    "compare set set --benchmark-json",
-    "compare set set --bencher-json",
-    "calibrate --out",
+/// Every flag that names one file, after a command that would otherwise succeed, and what version 0.1.0
+/// wrote for it, in `tests/formats/1/outputs`.
+const WRITERS: [(&str, &str); 9] = [
+    ("analyze t.json.gz --html", "page.html"),
+    ("analyze t.json.gz --perfetto", "perfetto.json"),
+    ("analyze t.json.gz --draft", "draft.toml"),
+    ("report set --html", "page.html"),
+    ("report set --benchmark-json", "benchmark.json"),
+    ("report set --bencher-json", "bencher.json"),
+    ("compare set set --junit", "junit.xml"),
+    ("compare set set --benchmark-json", "benchmark.json"),
+    ("compare set set --bencher-json", "bencher.json"),
 ];
+
+fn released(name: &str) -> Vec<u8> {
+    gunzip(&fs::read(repository(&format!("tests/formats/1/outputs/{name}.gz"))).unwrap())
+}
 
 pub fn with_inputs() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -32,40 +37,71 @@ fn bytes(sandbox: &Sandbox, name: &str) -> Vec<u8> {
 }
 
 #[test]
-fn no_flag_replaces_a_record_an_experiment_a_profile_a_trace_or_a_kernel() {
+fn no_flag_replaces_a_file_that_concbench_did_not_write_for_it() {
     let sandbox = with_inputs();
-    let (record, experiment) = (committed("results/h100/mps.json"), committed("experiments/mps.toml"));
-    let utf16: Vec<u8> = format!("\u{feff}{record}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let kept = [
-        (record.clone().into_bytes(), "holds saved results"),
-        (record.replace("_format\":1", "_format\":99").into_bytes(), "holds saved results"),
-        (record.as_bytes()[..500].to_vec(), "holds saved results"),
-        (gzip(record.as_bytes()), "holds saved results"),
-        (utf16, "holds saved results"),
-        (experiment.clone().into_bytes(), "holds an experiment"),
-        (format!("{experiment}\n[[broken").into_bytes(), "holds an experiment"),
-        (committed("profiles/h100.toml").into_bytes(), "holds a device profile"),
-        (bytes(&sandbox, "t.json.gz"), "holds a trace"),
-        (br#"[{"ph": "X", "name": "a "quoted" name"}]"#.to_vec(), "holds a trace"),
-        (b"SQLite format 3\0and so on".to_vec(), "holds a trace"),
-        (b"__global__ void scale(float *x) {}".to_vec(), "holds source code"),
-        (b"#define TILE 16".to_vec(), "holds source code"),
-        (b".visible .entry scale() { ret; }".to_vec(), "holds source code"),
-        (b"from torch import nn\nnet = nn.Linear(1, 1)".to_vec(), "holds source code"),
-        (b"#!/bin/sh\npython train.py".to_vec(), "holds source code"),
-        (br#"{"cells": [], "nbformat": 4}"#.to_vec(), "holds source code"),
-        (gzip(b"an archive"), "is not plain text"),
+    let record = committed("results/h100/mps.json");
+    let texts = [
+        &record,
+        &committed("experiments/mps.toml"),
+        &committed("profiles/h100.toml"),
+        "all:\n\tnvcc main.cu\n",
+        "# Notes\nconcbench-trace 1\n",
+        "id,label\n1,cat\n",
+        "\n",
+        r#"{"learning_rate": 0.1}"#,
+        r#"[{"name": "parse", "unit": "us", "value": 1}]"#,
+        r#"{"parse": {"latency": {"value": 1}}}"#,
+        r#"{"displayTimeUnit":"ns","traceEvents":[]}"#,
+        r#"<!DOCTYPE html><title>concbench: notes</title><body><meta name="generator" content="concbench">"#,
+        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"pytest\"/>",
+        "int tile(void);",
     ];
+    let others = [bytes(&sandbox, "t.json.gz"), gzip(b"an archive"), vec![0xff, 0, 1]];
     sandbox.write("kept.html", "");
     symlink("kept.html", sandbox.path("link")).unwrap();
     fs::hard_link(sandbox.path("kept.html"), sandbox.path("hard")).unwrap();
     let mut names = ["kept.html", "link", "hard", "nowhere/../kept.html"].into_iter().cycle();
-    for (contents, why) in kept {
+    for contents in texts.into_iter().map(Vec::from).chain(others) {
         sandbox.write("kept.html", &contents);
-        for writer in WRITERS {
-            sandbox.run(&format!("{writer} {}", names.next().unwrap())).refuses(why);
+        let writers = WRITERS.map(|(writer, _)| writer).into_iter().chain(["calibrate --out"]);
+        for writer in writers {
+            sandbox.run(&format!("{writer} {}", names.next().unwrap())).refuses("does not replace it");
         }
         assert_eq!(bytes(&sandbox, "kept.html"), contents);
+    }
+}
+
+#[test]
+fn a_flag_replaces_an_empty_file_and_its_own_kind_from_any_version_but_no_other_kind() {
+    let sandbox = with_inputs();
+    for (writer, own) in WRITERS {
+        for (_, other) in WRITERS.into_iter().filter(|&(_, other)| other != own) {
+            sandbox.write("out", released(other));
+            sandbox.run(&format!("{writer} out")).refuses("that concbench wrote");
+        }
+        for earlier in [Vec::new(), released(own)] {
+            sandbox.write("out", &earlier);
+            sandbox.run(&format!("{writer} out")).exits(0);
+            assert_ne!(bytes(&sandbox, "out"), earlier);
+            sandbox.run(&format!("{writer} out")).exits(0);
+        }
+    }
+    sandbox.write("mps.svg", released("picture.svg"));
+    sandbox.write("mps-one_process.trace.json", released("chrome.json"));
+    sandbox.run("report set --svg . --chrome .").exits(0);
+    assert!(sandbox.read("mps.svg").contains("time_sliced"));
+}
+
+#[test]
+fn a_name_that_promises_a_packing_gets_it_or_is_refused() {
+    let sandbox = with_inputs();
+    for (number, (writer, _)) in WRITERS.iter().enumerate() {
+        for _ in 0..2 {
+            sandbox.run(&format!("{writer} {number}.gz")).exits(0);
+            let text = gunzip(&bytes(&sandbox, &format!("{number}.gz")));
+            assert!(b"<{[#".contains(&text[0]), "{writer}");
+        }
+        sandbox.run(&format!("{writer} x.zst")).refuses("end the name with .gz");
     }
 }
 
@@ -73,8 +109,8 @@ fn no_flag_replaces_a_record_an_experiment_a_profile_a_trace_or_a_kernel() {
 fn a_file_that_a_folder_flag_would_write_is_kept_too_and_nothing_is_written() {
     let sandbox = with_inputs();
     for (flag, name) in [("--svg", "out/mps.svg"), ("--chrome", "out/mps-one_process.trace.json")] {
-        sandbox.write(name, bytes(&sandbox, "t.json.gz"));
-        sandbox.run(&format!("report set --html page.html {flag} out")).refuses("holds a trace");
+        sandbox.write(name, r#"<svg xmlns="http://www.w3.org/2000/svg" width="800" height="9"/>"#);
+        sandbox.run(&format!("report set --html page.html {flag} out")).refuses("that concbench wrote");
         assert!(!sandbox.path("page.html").exists());
     }
     assert_eq!(sandbox.path("out").read_dir().unwrap().count(), 2);
@@ -83,7 +119,7 @@ fn a_file_that_a_folder_flag_would_write_is_kept_too_and_nothing_is_written() {
 #[test]
 fn two_outputs_are_never_one_file() {
     let sandbox = with_inputs();
-    sandbox.write("old", "an earlier report");
+    sandbox.write("old", "");
     fs::hard_link(sandbox.path("old"), sandbox.path("hard")).unwrap();
     symlink("new/x", sandbox.path("dangling")).unwrap();
     symlink(".", sandbox.path("here")).unwrap();
@@ -101,14 +137,14 @@ fn two_outputs_are_never_one_file() {
     sandbox.run("report set --html new --svg new").refuses("what is a file for --html");
     sandbox.run("report set --html new/x --bencher-json new").refuses("is a folder for --html");
     assert!(!sandbox.path("new").exists());
-    assert_eq!(sandbox.read("old"), "an earlier report");
+    assert_eq!(sandbox.read("old"), "");
 }
 
 #[test]
 fn outputs_are_checked_before_inputs_are_read() {
     let sandbox = with_inputs();
     for command in ["analyze nowhere --html", "report nowhere --html", "compare no where --junit"] {
-        sandbox.run(&format!("{command} set/mps.json")).refuses("holds saved results");
+        sandbox.run(&format!("{command} set/mps.json")).refuses("that concbench wrote");
         sandbox.run(&format!("{command} set/mps.json/x")).refuses("cannot write");
     }
 }
@@ -116,7 +152,7 @@ fn outputs_are_checked_before_inputs_are_read() {
 #[test]
 fn a_report_gives_way_to_a_newer_one_and_keeps_its_mode_and_its_link() {
     let sandbox = with_inputs();
-    sandbox.write("page.html", "an earlier page");
+    sandbox.write("page.html", released("page.html"));
     fs::set_permissions(sandbox.path("page.html"), fs::Permissions::from_mode(0o666)).unwrap();
     symlink("page.html", sandbox.path("link")).unwrap();
     for _ in 0..2 {
@@ -131,7 +167,7 @@ fn a_report_gives_way_to_a_newer_one_and_keeps_its_mode_and_its_link() {
 
     let edited = sandbox.read("draft.toml") + "# my own note\n";
     sandbox.write("draft.toml", &edited);
-    sandbox.run("analyze t.json.gz --html draft.toml").refuses("holds an experiment");
+    sandbox.run("analyze t.json.gz --html draft.toml").refuses("is not a page");
     sandbox.run("analyze t.json.gz --draft draft.toml").exits(0);
     assert_eq!(sandbox.read("draft.toml.1.bak"), edited);
 }
@@ -143,7 +179,8 @@ fn overwrite_gives_a_prediction_the_place_of_no_measurement_or_trace() {
     let kept = [
         (record.clone().into_bytes(), "which a prediction never replaces"),
         (record.replace("_format\":1", "_format\":99").into_bytes(), "in a newer format"),
-        (bytes(&sandbox, "t.json.gz"), "holds a trace"),
+        (bytes(&sandbox, "t.json.gz"), "is not a result"),
+        (br#"{"servers": 2}"#.to_vec(), "is not a result"),
     ];
     for (contents, why) in kept {
         sandbox.write("set/mps.json", &contents);

@@ -1,6 +1,6 @@
 //! Experiments that need a command, with no GPU.
 
-use crate::common::{Sandbox, column, committed};
+use crate::common::{Ran, Sandbox, column, committed};
 
 #[test]
 fn a_command_and_an_experiment_must_fit_each_other() {
@@ -73,4 +73,31 @@ fn the_docs_example_is_valid_and_the_saved_programs_end_with_their_best() {
     assert!(shown.lines().last().unwrap().starts_with("Best: mps_4,"), "{shown}");
     let rows = sandbox.rows("show results/programs/graph");
     assert!(rows.iter().all(|row| !row["gpu_memory_mib"].is_empty() && !row["vs_first_lo"].is_empty()));
+}
+
+#[test]
+fn a_param_that_the_user_did_not_set_changes_no_script() {
+    let sandbox = Sandbox::new();
+    for (options, script, got) in [
+        ("program", "batch = 64; got(f'{batch}')", "64"),
+        ("program", "payload=64;got(f'{payload}')", "64"),
+        ("program --set batch=8", "batch = 64; got(f'{batch}')", "8"),
+        ("share_gpu", "copies = 64; got(f'{copies}')", "64"),
+        ("share_gpu", "for copy in [64]: got(f'{copy}')", "64"),
+        ("share_gpu", "got('copy={copy}'[:4] + '{copy}'.strip('0123'))", "copy"),
+    ] {
+        let script = format!("got=open('got','w').write\n{script}");
+        let mut command = sandbox.command(&format!("run {options} --runs 1 -- python3 -c"));
+        Ran::of(command.arg(&script)).exits(0);
+        assert_eq!(sandbox.read("got"), got, "{script}");
+    }
+}
+
+#[test]
+fn a_gate_on_programs_needs_a_tolerance() {
+    let sandbox = Sandbox::new();
+    sandbox.run_at_once(
+        [("fast", 0.0), ("slow", 0.5)].map(|(set, s)| format!("run program --out {set} -- sleep {s}")),
+    );
+    sandbox.run("compare fast slow --check").exits(2).says("--tolerance 5%");
 }

@@ -226,7 +226,7 @@ fn a_prediction_inherits_the_variables_that_a_measurement_would() {
 }
 
 #[test]
-fn a_check_with_no_expectation_says_last_that_nothing_was_checked() {
+fn a_check_with_no_expectation_does_not_pass() {
     let sandbox = Sandbox::new();
     let text =
         "title = 't'\nsteps = [{ launch = 'k' }]\nkernels.k = { kind = 'busy_sleep', duration = '1ms' }";
@@ -235,7 +235,18 @@ fn a_check_with_no_expectation_says_last_that_nothing_was_checked() {
         let ran = sandbox.run(&format!("run {targets} --backend model --check --out out")).exits(0);
         ran.err.lines().last().unwrap().to_owned()
     };
-    assert!(last_line("plain.toml").contains("nothing was checked"));
+    sandbox.run("run plain.toml --backend model --check").exits(2).says("has an `expect`");
     assert_eq!(last_line("plain.toml mps"), "note: no case that ran has an `expect` in plain");
     assert!(last_line("mps").starts_with("saved in"));
+}
+
+#[test]
+fn experiments_beneath_a_folder_are_named() {
+    let sandbox = Sandbox::new();
+    sandbox.write("mine/top.toml", committed("experiments/pageable_memcpy.toml"));
+    sandbox.write("mine/a/b/deep.toml", "broken");
+    for verb in ["validate", "run --backend model --check"] {
+        sandbox.run(&format!("{verb} mine")).exits(0).says("mine/a/b/deep.toml is left out");
+        sandbox.run(&format!("{verb} mine/a")).exits(2).says("mine/a/b/deep.toml is left out");
+    }
 }

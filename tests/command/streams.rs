@@ -57,6 +57,11 @@ fn every_input_can_be_stdin() {
     assert!(sandbox.path("out/stdin.json").exists());
     fed(&sandbox, "run mps --gpu -", committed("profiles/h200.toml")).exits(0).says("H200");
     for trace in ["traces/torch_item.json.gz", "traces/nsys_free.sqlite.gz"] {
+        for sets in [format!("- {trace}"), format!("{trace} /dev/stdin")] {
+            let compared =
+                fed(&sandbox, &format!("compare {sets}"), std::fs::read(sandbox.path(trace)).unwrap());
+            compared.exits(0).says("1.00× as fast");
+        }
         let piped = fed(&sandbox, "analyze - --format csv", std::fs::read(sandbox.path(trace)).unwrap());
         assert_eq!(
             piped.exits(0).rows()[0]["span_us"],

@@ -1,4 +1,4 @@
-use crate::{Machine, TWO, common::column};
+use crate::{CHECKABLE, Machine, TWO, common::column};
 
 /// The first variant meets the fault, fails for this reason, and the second still runs.
 #[track_caller]
@@ -72,7 +72,8 @@ fn a_missing_symbol_skips_the_case_that_needs_it() {
 
 #[test]
 fn an_older_gpu_skips_what_it_lacks_and_check_tells() {
-    let experiment = TWO.replace(r#"stream = "s" }"#, r#"stream = "s", dependent = "length == 111us" }"#);
+    let experiment =
+        TWO.replace(r#"stream = "s" }"#, r#"stream = "s", dependent = "length == 111us" }"#) + CHECKABLE;
     let machine = Machine::new(&experiment).with("FAKE_MAJOR", "8");
     assert_eq!(
         column(

@@ -41,6 +41,9 @@ name = "second"
 params = { length = "222us" }
 "#;
 
+/// Ends [`TWO`], to give `--check` something to check.
+const CHECKABLE: &str = "expect = { span_us = '> 200' }\n";
+
 fn build_driver() -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
     fs::create_dir_all(&folder).unwrap();

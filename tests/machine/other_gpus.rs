@@ -1,9 +1,9 @@
 //! GPUs, drivers and modes that lack something.
 
-use crate::{Machine, TWO, common::column};
+use crate::{CHECKABLE, Machine, TWO, common::column};
 
 fn with_first(keys: &str) -> String {
-    TWO.replace("name = \"first\"", &format!("name = \"first\"\n{keys}"))
+    TWO.replace("name = \"first\"", &format!("name = \"first\"\n{keys}")) + CHECKABLE
 }
 
 #[track_caller]

@@ -1,6 +1,9 @@
 //! What a measurement replaces, and which GPU a file is checked against.
 
-use crate::{Machine, TWO, common::Sandbox};
+use crate::{
+    Machine, TWO,
+    common::{Ran, Sandbox},
+};
 
 #[test]
 fn a_whole_measurement_replaces_a_prediction_or_a_measurement_and_leaves_no_part() {
@@ -32,7 +35,7 @@ fn a_run_that_loses_a_case_to_a_fault_replaces_nothing() {
 #[test]
 fn calibrate_refuses_its_output_before_it_starts_the_driver() {
     let machine = Machine::new(TWO);
-    machine.run("calibrate --out e.toml").refuses("holds an experiment");
+    machine.run("calibrate --out e.toml").refuses("does not replace it");
     machine.run("calibrate --out e.toml/profile").refuses("cannot write");
     assert_eq!(machine.calls(), Vec::<String>::new());
 }
@@ -55,4 +58,14 @@ fn a_file_is_checked_against_the_gpu_that_is_there() {
     no_gpu.run("run e.toml --backend gpu").exits(3).says("no GPU");
     no_gpu.write("e.toml", by_sms.replace("sms / 8", "1 / 8"));
     no_gpu.run("run e.toml --backend gpu").refuses("line 4");
+}
+
+#[test]
+fn a_measurement_that_cannot_be_printed_is_kept() {
+    let machine = Machine::new(TWO);
+    let full = std::fs::File::create("/dev/full").unwrap();
+    let ran = Ran::of(machine.command("run e.toml --trials 2").stdout(full)).exits(3);
+    let (_, rest) = ran.err.split_once("the measurement is kept in ").unwrap();
+    let rows = machine.sandbox.rows(&format!("show {}", rest.split(',').next().unwrap()));
+    assert_eq!(rows.len(), 2);
 }

@@ -9,7 +9,7 @@ use crate::{
 };
 
 /// Ten kernels, which are in the log when this is over.
-const WORK: &str = "
+pub const WORK: &str = "
 import glob
 for _ in range(10):
     cuda.cudaLaunchKernel(0, 100)
@@ -133,7 +133,7 @@ fn another_profiler_gets_a_plain_message() {
 fn bad_options_are_found_before_the_program_runs() {
     let machine = Machine::new("open('ran', 'w')");
     machine.write("old.json", r#"{"traceEvents": []}"#);
-    machine.record("--trace old.json").refuses("holds a trace");
+    machine.record("--trace old.json").refuses("is not a recording");
     machine.record("--trace t --html t").refuses("name the same file");
     machine.record("--trace train.py").refuses("is part of the command");
     machine.record("--from 2s --to 1s").refuses("--from must be before --to");

@@ -6,6 +6,7 @@ mod endings;
 mod findings;
 mod installed;
 mod jobs;
+mod keeping;
 mod saved;
 
 use std::{

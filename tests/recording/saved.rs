@@ -92,3 +92,24 @@ fn no_changed_field_makes_the_reader_panic() {
     }
     assert!(analysed > 100, "only {analysed} reached the analysis");
 }
+
+#[test]
+fn no_gate_passes_a_recording_that_lacks_work() {
+    let sandbox = Sandbox::new();
+    let whole = real("loss_item");
+    sandbox.write("whole", &whole);
+    for part in [
+        whole[..whole.len() * 3 / 4].to_owned(),
+        whole.replace("\ndone", "\nwarning the program exited with code 1\ndone"),
+        whole.replacen("\nkernel ", "\nkernel x", 2),
+        whole.replace(" exit\n", " limit\n"),
+    ] {
+        sandbox.write("part", part);
+        sandbox.run("analyze part --out saved").exits(0);
+        for sets in ["whole part", "part whole", "whole saved/part.json"] {
+            sandbox.run(&format!("compare {sets} --check")).exits(2).says("lacks some of its program's work");
+        }
+        sandbox.run("compare whole part").exits(0);
+        std::fs::remove_dir_all(sandbox.path("saved")).unwrap();
+    }
+}

@@ -168,6 +168,6 @@ fn a_picture_replaces_no_record() {
     let empty = region("\"my runs\" timeline=svg");
     sandbox.write("a.md", &empty);
     sandbox.write("timelines/a-pageable_upload.svg", sandbox.read("my runs/pageable_upload.json"));
-    sandbox.run("cite a.md").refuses("holds saved results");
+    sandbox.run("cite a.md").refuses("is not a picture");
     assert!(sandbox.read("a.md") == empty && !sandbox.path("timelines/a-pageable_memcpy.svg").exists());
 }

@@ -19,6 +19,11 @@ fn serialize(record: &mut Value) {
     case(record, "pinned")["summary"] = case(record, "pageable")["summary"].clone();
 }
 
+/// So that it is no copy of the baseline.
+fn measured_later(record: &mut Value) {
+    record["provenance"]["date"] = json!("2099-01-01T00:00:00Z");
+}
+
 /// Gives a case the spans `first`, `first + step` and so on, in 15 trials.
 fn set_spans(record: &mut Value, first: f64, step: f64) {
     let spans: Vec<f64> = (0..15).map(|trial| first + step * f64::from(trial)).collect();
@@ -48,7 +53,8 @@ fn the_committed_sets_differ_in_bandwidth_and_agree_in_every_verdict() {
 fn a_changed_verdict_fails_the_gate_in_every_format() {
     let sandbox = pair(serialize);
     sandbox.run("compare base new").exits(0);
-    assert_has(&sandbox.run("compare base base --check").exits(0).err, &["check passed"]);
+    sandbox.measured("rerun", NAME, measured_later);
+    assert_has(&sandbox.run("compare base rerun --check").exits(0).err, &["check passed"]);
     let change = "concurrent, none → serialized, pageable_copy";
     for format in ["table", "csv", "json", "markdown"] {
         assert_has(
@@ -147,7 +153,8 @@ fn the_gate_refuses_what_it_cannot_judge() {
     let refused = sandbox.run("compare base model --check --junit j.xml").exits(2);
     assert_has(&refused.err, &["measured in base but predicted in model"]);
     assert_has(&sandbox.read("j.xml"), &["<error", "pinned (predicted)"]);
-    sandbox.run("compare model model --check --tolerance 0%").exits(0);
+    sandbox.run("run pageable_memcpy --backend model --out again").exits(0);
+    sandbox.run("compare model again --check --tolerance 0%").exits(0);
     assert_has(&sandbox.run("compare new base --check").exits(2).err, &["no case ran in the baseline"]);
     sandbox.run("compare new new --check").exits(2);
     sandbox.run("compare base new --check").exits(1);
@@ -158,7 +165,7 @@ fn the_gate_refuses_what_it_cannot_judge() {
 
 #[test]
 fn the_baseline_is_the_folder_itself_and_every_later_run_is_judged() {
-    let sandbox = pair(|_| {});
+    let sandbox = pair(measured_later);
     sandbox.measured("base/run-2", NAME, serialize);
     assert_has(&sandbox.run("compare base new --check").exits(0).err, &["without the 1 set under it"]);
     assert_has(&sandbox.run("compare base base/run-2 --check").exits(1).out, &["1 set against"]);
@@ -218,7 +225,7 @@ fn no_output_replaces_saved_results() {
     let (sandbox, record) = (pair(|_| {}), format!("base/{NAME}.json"));
     let before = sandbox.read(&record);
     for command in ["report base --html", "report base --bencher-json", "compare base new --junit"] {
-        sandbox.run(&format!("{command} {record}")).exits(2).says("holds saved results");
+        sandbox.run(&format!("{command} {record}")).exits(2).says("does not replace it");
     }
     assert_eq!(sandbox.read(&record), before);
 }
@@ -229,7 +236,7 @@ fn files_are_grouped_by_their_folder() {
     for set in ["base", "new", "same"] {
         sandbox.measured(set, "mps", |_| {});
     }
-    sandbox.measured("same", NAME, |_| {});
+    sandbox.measured("same", NAME, measured_later);
     let files = |set: &str| format!("{set}/mps.json {set}/{NAME}.json");
     let csv = |paths: &str| sandbox.run(&format!("compare {paths} --check --format csv")).exits(1).out;
     let by_folder = csv("base new");

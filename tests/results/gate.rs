@@ -1,4 +1,4 @@
-//! A gate that could not have failed says so.
+//! A gate that could not have failed does not pass.
 
 use std::{fs, os::unix::fs::symlink};
 
@@ -116,7 +116,7 @@ fn an_unfinished_baseline_is_refused() {
 }
 
 #[test]
-fn results_compared_with_themselves_pass_and_say_that_nothing_was_checked() {
+fn results_compared_with_themselves_do_not_pass() {
     let sandbox = Sandbox::new();
     sandbox.measured("a", NAME, |_| {});
     sandbox.measured("copy", NAME, |_| {});
@@ -126,7 +126,7 @@ fn results_compared_with_themselves_pass_and_say_that_nothing_was_checked() {
         sandbox.run(&format!("run {NAME} --backend model --out {folder}")).exits(0);
     }
     for sets in ["a a", "a ./a/", "a link", "a copy", "a/pageable_memcpy.json a", "model model"] {
-        let ran = sandbox.run(&format!("compare {sets} --check --junit j.xml")).exits(0);
+        let ran = sandbox.run(&format!("compare {sets} --check --junit j.xml")).exits(2);
         assert_has(last_line(&ran), &["nothing was checked"]);
         assert_has(&sandbox.read("j.xml"), &["nothing was checked"]);
     }
@@ -169,19 +169,19 @@ fn a_stale_copy_of_a_record_cannot_hide_an_alarm() {
 }
 
 #[test]
-fn a_set_in_which_no_case_ran_passes_and_says_that_nothing_was_checked() {
+fn a_set_in_which_no_case_ran_does_not_pass() {
     let sandbox = Sandbox::new();
     let text = committed(&format!("experiments/{NAME}.toml"));
     for (set, capability) in [("base", 60), ("new", 999)] {
         sandbox.write("e.toml", format!("requires = 'capability >= {capability}'\n{text}"));
         sandbox.run(&format!("run e.toml --backend model --out {set}")).exits(0);
     }
-    let ran = sandbox.run("compare base new --check").exits(0);
+    let ran = sandbox.run("compare base new --check").exits(2);
     assert_has(last_line(&ran), &["nothing was checked in new"]);
 }
 
 #[test]
-fn what_a_folder_s_reader_passes_over_is_named() {
+fn what_a_folder_s_reader_passes_over_is_named_and_stops_a_pass() {
     let sandbox = Sandbox::new();
     sandbox.measured("base", NAME, |_| {});
     sandbox.measured("fleet/good", NAME, |_| {});
@@ -189,8 +189,16 @@ fn what_a_folder_s_reader_passes_over_is_named() {
     symlink("gone", sandbox.path("fleet/good/mps.json")).unwrap();
     sandbox.write("fleet/zipped/r.json.gz", gzip(sandbox.read(&format!("base/{NAME}.json")).as_bytes()));
 
-    let said = sandbox.run("compare base fleet --check").exits(0).err;
-    assert_has(&said, &["crashed holds no results", "mps.json is a link to nothing", "r.json.gz is gzipped"]);
+    let said = sandbox.run("compare base fleet --check").exits(2).err;
+    assert_has(
+        &said,
+        &[
+            "Mend or remove it",
+            "crashed holds no results",
+            "mps.json is a link to nothing",
+            "r.json.gz is gzipped",
+        ],
+    );
     sandbox.run("show fleet/zipped/r.json.gz").refuses("is gzipped: unpack it");
 
     sandbox.measured("fleet/upper", NAME, regress);
@@ -205,4 +213,34 @@ fn an_experiment_in_a_hidden_file_is_saved_where_readers_find_it() {
     sandbox.write(".e.toml", committed(&format!("experiments/{NAME}.toml")));
     sandbox.run("run .e.toml --backend model --out saved").exits(0);
     assert_eq!(sandbox.rows("show saved").len(), 4);
+}
+
+#[test]
+fn a_tolerance_needs_a_span_in_both_sets() {
+    let sandbox = Sandbox::new();
+    sandbox.measured("whole", NAME, |_| {});
+    sandbox.measured("spanless", NAME, |record| {
+        for part in ["samples", "estimates"] {
+            case(record, "pinned")["summary"][part].as_object_mut().unwrap().remove("span_us");
+        }
+    });
+    for sets in ["whole spanless", "spanless whole"] {
+        sandbox.run(&format!("compare {sets} --check --tolerance 5%")).exits(2).says("needs a `span_us`");
+        sandbox.run(&format!("compare {sets} --check")).exits(0);
+    }
+}
+
+#[test]
+fn a_case_that_fails_does_not_pass_for_having_failed_before() {
+    let sandbox = Sandbox::new();
+    sandbox.measured("mended", NAME, |record| cut(case(record, "pageable"), 10, 1.0));
+    for (set, trials) in [("base", 11), ("new", 10)] {
+        sandbox.measured(set, NAME, |record| {
+            cut(case(record, "pageable"), trials, 1.0);
+            let pinned = case(record, "pinned");
+            (pinned["status"], pinned["summary"]) = (json!("failed"), Value::Null);
+        });
+    }
+    sandbox.run("compare base new --check").exits(2).says("(pageable_memcpy pinned) failed");
+    sandbox.run("compare base mended --check").exits(0);
 }
