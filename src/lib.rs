@@ -6,7 +6,6 @@
 mod analysis;
 mod backend;
 mod base;
-mod cli;
 mod commands;
 mod cuda;
 mod experiment;

@@ -3,6 +3,7 @@
 use super::{
     console::{Ending, print},
     gpu,
+    options::Hardware,
 };
 use crate::{
     backend::gpu::{Session, Unavailable, inherited_variables},
@@ -10,7 +11,6 @@ use crate::{
         error::Result,
         units::{Ns, US, count, show_time},
     },
-    cli::doctor::Args,
     cuda::{cublas::Cublas, locate_cupti, nvrtc::Nvrtc},
     hardware::{
         machine::{CUDA_FOR_GREEN_CONTEXTS, CUDA_TO_PROVE_MPS},
@@ -19,6 +19,14 @@ use crate::{
     measure::{Provenance, outcome::Stop},
     report::wrap,
 };
+
+/// Check this machine: driver, GPU, timer, variables, other users, and whether MPS starts
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  concbench doctor --device 1")]
+pub struct Args {
+    #[command(flatten)]
+    pub hardware: Hardware,
+}
 
 const SUBJECT_WIDTH: usize = 14;
 /// The shortest kernels and gaps that experiments measure are a few of these.

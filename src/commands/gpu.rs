@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use super::options::Hardware;
 use crate::{
     backend::gpu::{Session, Settings, Unavailable},
     base::{error::Error, os},
-    cli::options::Hardware,
 };
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

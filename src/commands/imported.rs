@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::options::WindowOptions;
 use crate::{
     analysis::Metric,
     backend::model::Profile,
@@ -9,7 +10,6 @@ use crate::{
         error::{Error, Result},
         files,
     },
-    cli::options::WindowOptions,
     fixes::{self, HostOverhead, Known},
     import::{DeviceTrace, Window},
     measure::{Provenance, outcome::Finished},

@@ -3,10 +3,23 @@
 use super::console::{Ending, print, tell};
 use crate::{
     base::error::Result,
-    cli::list::Args,
     experiment::{Experiment, catalogue},
     report::wrap,
 };
+
+/// List the catalogue, or find an experiment by symptom or API name
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  concbench list\n  concbench list cudaFree\n  concbench list mps --text > mine.toml"
+)]
+pub struct Args {
+    /// Show only experiments that have all these words
+    #[arg(value_name = "WORD")]
+    pub words: Vec<String>,
+    /// Print the file of the best match, to start your own from
+    #[arg(long, requires = "words")]
+    pub text: bool,
+}
 
 /// The column in which titles begin.
 const NAME_WIDTH: usize = 24;

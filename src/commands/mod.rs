@@ -1,4 +1,4 @@
-//! What each verb does: a file for each, and a few that several of them share.
+//! The command line: a file for each verb, with its arguments, and a few that several of them share.
 
 mod analyze;
 mod calibrate;
@@ -12,6 +12,7 @@ mod gpu;
 mod imported;
 mod kernel;
 mod list;
+mod options;
 mod record;
 mod records;
 mod report;
@@ -23,9 +24,9 @@ mod show;
 pub mod unstable;
 mod validate;
 
-use std::{io, process::ExitCode};
+use std::{io, path::PathBuf, process::ExitCode};
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::{Ending, print, tell};
 use crate::{
@@ -37,9 +38,73 @@ use crate::{
         error::{Error, Result},
         os,
     },
-    cli::{Cli, Verb},
     experiment::schema::schema,
 };
+
+const EXAMPLES: &str = "\
+Examples:
+  concbench run pageable_memcpy         measure a case, or predict it
+  concbench list cudaFree               find one by symptom or API name
+  concbench record -- python train.py   diagnose your own program
+  concbench analyze trace.json.gz       or a profiler trace of it
+  concbench run --all --out results/mine
+  concbench compare results/h100 results/mine
+
+A file named - is stdin or stdout.
+Exit codes: 0 done; 1 --check found a difference; 2 bad input; 3 the machine or a run failed.";
+
+/// Tells whether your CUDA work really overlaps, why not, and what the fix gains.
+#[derive(Parser)]
+#[command(name = "concbench", version, after_help = EXAMPLES, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    Run(run::Args),
+    List(list::Args),
+    Validate(validate::Args),
+    Show(show::Args),
+    Compare(compare::Args),
+    Report(report::Args),
+    Cite(cite::Args),
+    Record(record::Args),
+    Analyze(analyze::Args),
+    Repro(repro::Args),
+    Doctor(doctor::Args),
+    Calibrate(calibrate::Args),
+    Kernel(kernel::Args),
+    /// Print the JSON schema of experiment files
+    #[command(after_help = "Example:\n  concbench schema > experiment.schema.json")]
+    Schema,
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(concbench completions bash)")]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    InternalWorker {
+        device: u32,
+        #[arg(long)]
+        mps: bool,
+    },
+    #[command(hide = true)]
+    InternalMps,
+    #[command(hide = true)]
+    InternalLaunchCost {
+        library: PathBuf,
+        gpu: u32,
+    },
+}
+
+impl Verb {
+    /// Whether this is a process that concbench started itself, and will stop itself.
+    fn is_internal(&self) -> bool {
+        matches!(self, Self::InternalWorker { .. } | Self::InternalMps | Self::InternalLaunchCost { .. })
+    }
+}
 
 /// Runs the command line. Workers are this program started again, so it must be the whole of a `main`.
 pub fn main() -> ExitCode {

@@ -1,22 +1,41 @@
 //! `concbench repro`: one case as a CUDA C++ program.
 
-use std::slice;
+use std::{path::PathBuf, slice};
 
 use super::{
     command_line::CommandLine,
     console::{Ending, print, tell},
     experiments,
+    options::Params,
 };
 use crate::{
     backend::model::Profile,
     base::error::{Error, Result, suggest},
-    cli::repro::Args,
     experiment::{Case, Experiment, Planned},
     export::repro,
     plan::Plan,
     report::clean,
     results::CaseResult,
 };
+
+/// Print one case as a standalone CUDA C++ program, for a bug report
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  concbench repro pageable_memcpy --variant pageable > repro.cu
+  concbench repro launch_gaps --variant four_graphs --set length=10us")]
+pub struct Args {
+    /// An experiment file, or a name from `concbench list`
+    #[arg(value_name = "FILE|NAME")]
+    pub target: PathBuf,
+    /// The variant; the default is the first
+    #[arg(long, value_name = "NAME")]
+    pub variant: Option<String>,
+    /// The device to size the grids for: h100, h200, or a file from `concbench calibrate`
+    #[arg(long, value_name = "PROFILE", default_value = Profile::DEFAULT)]
+    pub gpu: PathBuf,
+    #[command(flatten)]
+    pub params: Params,
+}
 
 pub fn run(args: &Args) -> Result<Ending> {
     let experiments = experiments::find(slice::from_ref(&args.target), &args.params.overrides)?;

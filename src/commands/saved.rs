@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
+use super::options::Trackers;
 use crate::{
     base::{
         error::Result,
         files::{Kind, OutputFile, Outputs},
     },
-    cli::options::Trackers,
     report::trackers,
     results::store::ResultSet,
 };

@@ -1,7 +1,25 @@
 //! `concbench show`: printing saved results again.
 
-use super::console::{Ending, print};
-use crate::{base::error::Result, cli::show::Args, report, results::store};
+use std::path::PathBuf;
+
+use super::{
+    console::{Ending, print},
+    options::Output,
+};
+use crate::{base::error::Result, report, results::store};
+
+/// Print saved results again; it needs no GPU
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  concbench show results/h100\n  concbench show results/h100/mps.json --format csv"
+)]
+pub struct Args {
+    /// A folder that `run --out` wrote, a folder of those, or one file
+    #[arg(value_name = "DIR")]
+    pub path: PathBuf,
+    #[command(flatten)]
+    pub output: Output,
+}
 
 pub fn run(args: &Args) -> Result<Ending> {
     let sets = store::load(&args.path)?;

@@ -1,10 +1,11 @@
 //! `concbench validate`: planning experiments without running them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::{
     console::{Ending, print, tell},
     experiments,
+    options::Params,
 };
 use crate::{
     backend::model::Profile,
@@ -12,10 +13,23 @@ use crate::{
         error::{Error, Result},
         units::count,
     },
-    cli::validate::Args,
     experiment::{Override, Planned},
     report::clean,
 };
+
+/// Check experiment files, without running them and without a GPU
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  concbench validate mine.toml")]
+pub struct Args {
+    /// Experiment files, folders of them, or catalogue names
+    #[arg(value_name = "FILE", required = true)]
+    pub targets: Vec<PathBuf>,
+    /// The device whose limits to check against
+    #[arg(long, value_name = "PROFILE", default_value = Profile::DEFAULT)]
+    pub gpu: PathBuf,
+    #[command(flatten)]
+    pub params: Params,
+}
 
 pub fn run(args: &Args) -> Result<Ending> {
     let profile = Profile::find(&args.gpu)?;

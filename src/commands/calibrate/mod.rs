@@ -2,9 +2,13 @@
 
 mod readings;
 
+use std::path::PathBuf;
+
 use super::{
     console::{Ending, print, tell},
-    gpu, records,
+    gpu,
+    options::Hardware,
+    records,
 };
 use crate::{
     backend::{Backend, gpu::Session},
@@ -13,11 +17,23 @@ use crate::{
         files::{Kind, OutputFile, Outputs},
         os,
     },
-    cli::calibrate::Args,
     experiment::{Experiment, source::Source},
     plan::{Plan, Task},
     results::Record,
 };
+
+/// Measure this GPU's profile, for the model to predict with
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  concbench calibrate --out mine.toml\n  concbench run --all --backend model --gpu mine.toml"
+)]
+pub struct Args {
+    #[command(flatten)]
+    pub hardware: Hardware,
+    /// Write the profile to this new file, and not to stdout
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+}
 
 pub fn run(args: &Args) -> Result<Ending> {
     let file = Outputs::default().optional("--out", args.out.as_deref(), Kind::Profile)?;

@@ -1,8 +1,8 @@
 //! A run's exit code, and the cases that explain it.
 
+use super::args::Args;
 use crate::{
     base::error::{Error, Result},
-    cli::run::Args,
     commands::console::{Ending, tell},
     report::clean,
     results::{CaseResult, Record, Status},

@@ -1,5 +1,6 @@
 //! `concbench run`: plan every case, claim the files, run the experiments, and judge the results.
 
+mod args;
 mod check;
 mod execute;
 mod prepare;
@@ -21,10 +22,10 @@ use crate::{
         files::Outputs,
         os,
     },
-    cli::run::Args,
     experiment::Experiment,
     results::{Origin, destination::Destination},
 };
+pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Ending> {
     let Selection { experiments, command } = selection::select(args)?;

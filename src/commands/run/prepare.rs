@@ -2,7 +2,10 @@
 
 use std::{cell::RefCell, fmt, path::Path};
 
-use super::program;
+use super::{
+    args::{Args, BackendChoice},
+    program,
+};
 use crate::{
     analysis::Metric,
     backend::{Backend, gpu::Unavailable, model::Profile, program::command::Template},
@@ -10,7 +13,6 @@ use crate::{
         error::{Error, Result},
         os,
     },
-    cli::run::{Args, BackendChoice},
     commands::{command_line::CommandLine, console::tell, gpu, records},
     experiment::{Experiment, Inspect, NO_DRIVER, Planned, catalogue},
     hardware::machine::Machine,

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, time::Duration};
 
-use super::prepare::Batches;
+use super::{
+    args::{Args, BackendChoice},
+    prepare::Batches,
+};
 use crate::{
     backend::{
         gpu::Unavailable,
@@ -12,7 +15,6 @@ use crate::{
         },
     },
     base::error::{Error, Result},
-    cli::run::{Args, BackendChoice},
     commands::{console::tell, gpu},
     hardware::machine::Machine,
 };

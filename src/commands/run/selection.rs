@@ -5,10 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::args::Args;
 use crate::{
     backend::program::command::{Template, assigns},
     base::error::{Error, Result},
-    cli::run::Args,
     commands::{console::tell, experiments},
     experiment::{Experiment, catalogue},
     report::clean,

@@ -1,9 +1,13 @@
+//! The arguments and help of `concbench run`.
+
 use std::path::PathBuf;
 
 use clap::builder::NonEmptyStringValueParser;
 
-use super::options::{Hardware, Output, Params};
-use crate::experiment::limits;
+use crate::{
+    commands::options::{Hardware, Output, Params},
+    experiment::limits,
+};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum BackendChoice {
