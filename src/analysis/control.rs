@@ -117,6 +117,8 @@ mod tests {
                 alone: None,
                 items: None,
                 sms: None,
+                place: None,
+                inside: None,
                 planned: Some(PlannedOpId::new(planned)),
             });
         }

@@ -12,7 +12,7 @@ use crate::{
         units::{Ns, SECOND, US},
     },
     hardware::device::{DeviceProps, LaunchConfig},
-    trace::{Migration, OpKind, StreamKind, intervals::Interval},
+    trace::{Counted, HostState, Migration, OpKind, StreamKind, intervals::Interval},
 };
 
 /// An operation or a call that is longer than this is damage.
@@ -54,6 +54,13 @@ pub struct Recording {
     pub ops: Vec<RawOp>,
     pub calls: Vec<RawCall>,
     pub ranges: Vec<NamedRange>,
+    pub host_times: Vec<RawHostTime>,
+    /// Each with its process.
+    pub counted: Vec<(i64, Counted)>,
+    /// Pairs (before, after) of positions in `ops`: the edges of each launch of a graph.
+    pub graph_edges: Vec<(usize, usize)>,
+    /// By process.
+    pub ranks: BTreeMap<i64, Rank>,
     pub lazy_loads: Vec<LazyLoad>,
     pub migrations: Vec<RawMigration>,
     /// Times at which the profiler held a thread of the program for its own ends.
@@ -95,6 +102,9 @@ pub struct RawOp {
     pub time: Interval,
     pub config: Option<LaunchConfig>,
     pub bytes: u64,
+    /// For a graph's node: where it was captured.
+    pub place: Option<RawNameId>,
+    pub inside: Option<RawNameId>,
 }
 
 /// A call of the runtime or the driver.
@@ -107,6 +117,27 @@ pub struct RawCall {
     pub time: Interval,
     /// The user's own line or function, where the profiler knows it.
     pub place: Option<RawNameId>,
+    /// The library function that the line had called.
+    pub inside: Option<RawNameId>,
+}
+
+/// A [`crate::trace::HostTime`], in the recording's ids.
+#[derive(Debug, Clone, Copy)]
+pub struct RawHostTime {
+    pub thread: LocalId,
+    pub time: Interval,
+    pub state: HostState,
+    pub place: Option<RawNameId>,
+    pub inside: Option<RawNameId>,
+}
+
+/// A process's part in a job.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Rank {
+    pub rank: u32,
+    /// How many ranks the job has.
+    pub world: Option<u32>,
+    pub host: Option<String>,
 }
 
 /// A PyTorch operator or an NVTX range.

@@ -142,6 +142,7 @@ impl Plan {
             stream: self.stream_of(call.action),
             event: event_of(call.action),
             place: Some(place),
+            inside: None,
             job: call.job,
         }
     }
@@ -220,6 +221,8 @@ fn untimed(op: &Op, kind: OpKind, name: NameId, timing: Timing) -> trace::Op {
         alone: None,
         items: None,
         sms: None,
+        place: None,
+        inside: None,
         planned: None,
     }
 }

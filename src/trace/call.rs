@@ -32,6 +32,10 @@ keywords! {
         Pool = "pool",
         /// Loading a module, or looking a kernel up in one.
         Load = "load",
+        /// Asking the driver something that takes it long to answer, as `cudaMemGetInfo` does.
+        Query = "query",
+        /// Making or destroying what could be kept: a stream, an event, a graph or its instantiation.
+        SetUp = "set_up",
         HostWork = "host_work",
         /// Releasing other host threads, or waiting for them.
         Barrier = "meet",
@@ -67,6 +71,9 @@ pub struct Call {
     pub event: Option<EventId>,
     /// Where it came from: `line 9`, an operator, or a named range.
     pub place: Option<NameId>,
+    /// The library function or operator that the place had called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside: Option<NameId>,
     pub job: Option<JobId>,
 }
 

@@ -5,8 +5,10 @@
 
 mod call;
 mod cause;
+mod host;
 mod ids;
 pub mod intervals;
+mod job;
 mod op;
 mod packed;
 mod sound;
@@ -16,7 +18,9 @@ mod whole;
 
 pub use call::{Arrival, Call, CallKind, OWN_CODE, Thread};
 pub use cause::Cause;
+pub use host::{Counted, HostState, HostTime};
 pub use ids::{CallId, ConfigId, EventId, JobId, NameId, OpId, PlannedOpId, ProcessId, StreamId, ThreadId};
+pub use job::Collective;
 pub use op::{Block, Direction, Migration, Op, OpKind, Preemption, Timing, Trigger, in_one_stream};
 pub use packed::Packed;
 pub use stream::{Stream, StreamKind};

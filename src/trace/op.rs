@@ -89,6 +89,11 @@ pub struct Op {
     pub items: Option<u64>,
     /// How many SMs it ran on.
     pub sms: Option<u32>,
+    /// For a graph's node: the line that captured it, and the library function that the line had called.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub place: Option<NameId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inside: Option<NameId>,
     /// What it came from, if a plan gave the trace. One planned operation can give several. This
     /// finds its match in the serial control, and is not saved.
     #[serde(skip)]

@@ -18,6 +18,20 @@ pub fn is_sound(trace: &Trace) -> bool {
         && trace.preemptions.iter().all(|preemption| runs_forwards(preemption.start, preemption.end))
         && trace.migrations.iter().all(|migration| runs_forwards(migration.start, migration.end))
         && trace.arrivals.iter().all(|arrival| is_sound_arrival(trace, arrival))
+        && trace.host_times.iter().all(|time| is_sound_host_time(trace, time))
+        && trace.counted.iter().all(|counted| runs_forwards(counted.start, counted.end))
+        && trace.collectives.iter().flat_map(|collective| &collective.ops).all(|&op| has(&trace.ops, op))
+        && (trace.stream_devices.is_empty() || trace.stream_devices.len() == trace.streams.len())
+}
+
+fn is_sound_host_time(trace: &Trace, time: &super::HostTime) -> bool {
+    has(&trace.threads, time.thread)
+        && has_names(trace, [time.place, time.inside])
+        && runs_forwards(time.start, time.end)
+}
+
+fn has_names(trace: &Trace, names: [Option<super::NameId>; 2]) -> bool {
+    names.into_iter().flatten().all(|name| has(&trace.names, name))
 }
 
 fn is_sound_arrival(trace: &Trace, arrival: &super::Arrival) -> bool {
@@ -27,7 +41,7 @@ fn is_sound_arrival(trace: &Trace, arrival: &super::Arrival) -> bool {
 fn is_sound_call(trace: &Trace, call: &Call) -> bool {
     has(&trace.names, call.name)
         && has(&trace.threads, call.thread)
-        && call.place.is_none_or(|place| has(&trace.names, place))
+        && has_names(trace, [call.place, call.inside])
         && call.job.is_none_or(|job| has(&trace.jobs, job))
         && call.stream.is_none_or(|stream| has(&trace.streams, stream))
         && runs_forwards(call.start, call.end)
@@ -35,6 +49,7 @@ fn is_sound_call(trace: &Trace, call: &Call) -> bool {
 
 fn is_sound_op(trace: &Trace, op: &Op) -> bool {
     has(&trace.names, op.name)
+        && has_names(trace, [op.place, op.inside])
         && has(&trace.streams, op.stream)
         && op.call.is_none_or(|call| has(&trace.calls, call))
         && op.config.is_none_or(|config| has(&trace.configs, config))

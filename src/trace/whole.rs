@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     call::{Arrival, Call, OWN_CODE, Thread},
+    host::{Counted, HostTime},
     ids::{CallId, ConfigId, JobId, NameId, OpId, ProcessId, StreamId, ThreadId},
     intervals::{self, Interval},
+    job::Collective,
     op::{Block, Migration, Op, OpKind, Preemption},
     stream::Stream,
 };
@@ -49,6 +51,20 @@ pub struct Trace {
     /// The MPS clients that may use only a part of the SMs, each with its percentage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mps_limits: Vec<(ProcessId, u32)>,
+    /// By thread, and then in time order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub host_times: Vec<HostTime>,
+    /// In time order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub counted: Vec<Counted>,
+    /// The processes that are ranks of a job, each with its rank.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<(ProcessId, u32)>,
+    /// The device of each stream, in the trace of a job. Empty if the trace is of one device.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stream_devices: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub collectives: Vec<Collective>,
 }
 
 impl Trace {
@@ -131,6 +147,14 @@ impl Trace {
         for preemption in &mut self.preemptions {
             preemption.start -= origin;
             preemption.end -= origin;
+        }
+        for time in &mut self.host_times {
+            time.start -= origin;
+            time.end -= origin;
+        }
+        for counted in &mut self.counted {
+            counted.start -= origin;
+            counted.end -= origin;
         }
         for block in &mut self.blocks {
             block.start -= origin;

@@ -239,6 +239,7 @@ impl TraceIds {
             stream: own_stream.or(target_stream),
             event: kept.target.event.map(|event| self.events.id(&LocalId::new(process, event))),
             place: raw.place.or(kept.call.range).map(|place| self.names.id(&Name::Other(place))),
+            inside: raw.inside.map(|inside| self.names.id(&Name::Other(inside))),
             job: None,
         }
     }
@@ -254,6 +255,7 @@ impl TraceIds {
             stream: None,
             event: None,
             place: Some(place),
+            inside: None,
             job: None,
         }
     }
@@ -270,6 +272,8 @@ impl TraceIds {
             call,
             config: raw.config.map(|config| self.configs.id(&config)),
             bytes: raw.bytes,
+            place: raw.place.map(|place| self.names.id(&Name::Other(place))),
+            inside: raw.inside.map(|inside| self.names.id(&Name::Other(inside))),
             planned: None,
             alone: None,
             items: None,

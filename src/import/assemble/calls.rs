@@ -134,7 +134,7 @@ impl HostCall {
     /// Makes a call of the loading, and lets this one start after it.
     fn split_off_load(&mut self, time: Interval, name: RawNameId) -> Self {
         self.raw.time.0 = self.raw.time.0.max(time.1);
-        let raw = RawCall { thread: self.raw.thread, correlation: None, name, time, place: self.raw.place };
+        let raw = RawCall { correlation: None, name, time, ..self.raw };
         Self { raw, kind: CallKind::Load, range: self.range, submitted: None }
     }
 }

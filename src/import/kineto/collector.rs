@@ -150,6 +150,8 @@ impl Collector {
             name: self.recording.names.id(name),
             config: if kind == OpKind::Kernel { launch_config(args) } else { None },
             bytes: values::bytes(integer(args.bytes)),
+            place: None,
+            inside: None,
         });
         self.calls_before.push(self.recording.calls.len());
     }
@@ -164,6 +166,7 @@ impl Collector {
             name,
             time,
             place: None,
+            inside: None,
         });
     }
 

@@ -228,6 +228,8 @@ impl Reader {
             kind,
             name: self.recording.names.id(name),
             config: launch_config(row),
+            place: None,
+            inside: None,
             bytes: values::bytes(row.number("bytes")),
         };
         self.recording.ops.push(op);
@@ -244,6 +246,7 @@ impl Reader {
 
         let call = RawCall {
             place: None,
+            inside: None,
             name: self.recording.names.id(names::short_function(name)),
             time: self.time(row)?,
             thread: thread(row),

@@ -49,6 +49,7 @@ pub fn find(
                         name,
                         time,
                         place: Some(place),
+                        inside: None,
                     });
                 }
             }

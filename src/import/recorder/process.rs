@@ -144,6 +144,8 @@ impl Process {
             name: recording.names.id(""),
             config: None,
             bytes: 0,
+            place: None,
+            inside: None,
         };
         if word == "kernel" {
             work.name = self.name(&mut fields, recording).unwrap_or(work.name);
@@ -179,7 +181,7 @@ impl Process {
         if is_launch {
             self.launches.push(correlation);
         }
-        self.calls.push(RawCall { thread, correlation: Some(correlation), name, time, place });
+        self.calls.push(RawCall { thread, correlation: Some(correlation), name, time, place, inside: None });
         Some(())
     }
 

@@ -1,0 +1,14 @@
+//! What links the devices of one job.
+
+use serde::{Deserialize, Serialize};
+
+use super::ids::OpId;
+
+/// One collective, or one send with its receive, matched across ranks.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Collective {
+    /// Its kernel on each rank that the trace has.
+    pub ops: Vec<OpId>,
+    /// Whether the trace has every rank that takes part.
+    pub is_whole: bool,
+}
