@@ -3,14 +3,13 @@
 //! It is a command-line tool. Its stable interfaces are its flags, file formats and exit codes; the
 //! only stable Rust item is [`main`].
 
-mod analysis;
 mod backend;
 mod base;
 mod commands;
 mod cuda;
 mod experiment;
 mod export;
-mod fixes;
+mod graph;
 mod hardware;
 mod import;
 mod kernels;
@@ -18,6 +17,7 @@ mod measure;
 mod plan;
 mod report;
 mod results;
+mod stats;
 mod trace;
 
 pub use commands::main;

@@ -5,4 +5,5 @@ pub mod files;
 pub mod ids;
 pub mod keyword;
 pub mod os;
+pub mod quantile;
 pub mod units;

@@ -20,7 +20,7 @@ use crate::{
         units::{Ns, write_time},
     },
     export::draft::{self, Subject},
-    fixes::{self, HostOverhead, Known},
+    graph::{self, HostOverhead, Known},
     import::{self, DeviceTrace, Window},
     report::{self, chrome, html},
     results::{Record, destination::Destination, store::ResultSet},
@@ -209,7 +209,7 @@ fn write_draft(
 ) -> Result<()> {
     let DeviceTrace { number, name, trace, trial, .. } = &devices[0];
     // A draft has the host's traced times, so it is held against a replay that has them too.
-    let forecast = fixes::predict(trace, &Known { gpu: name.as_deref(), profile, ..Known::default() });
+    let forecast = graph::predict(trace, &Known { gpu: name.as_deref(), profile, ..Known::default() });
     let assumed = Profile::find(Path::new(Profile::DEFAULT))?.device;
     let draft =
         draft::draft(Subject { trace, trial, forecast: forecast.as_ref() }, &assumed, keep_kernel_names)?;

@@ -17,7 +17,7 @@ use crate::{
         files::{self, Kind},
         units::count,
     },
-    fixes::HostOverhead,
+    graph::HostOverhead,
     import::{self, DeviceTrace},
     report::{Format, clean, comparison, text::distinct},
     results::{

@@ -4,16 +4,16 @@ use std::path::Path;
 
 use super::options::WindowOptions;
 use crate::{
-    analysis::Metric,
     backend::model::Profile,
     base::{
         error::{Error, Result},
         files,
     },
-    fixes::{self, HostOverhead, Known},
+    graph::{self, HostOverhead, Known},
     import::{DeviceTrace, Window},
     measure::{Provenance, outcome::Finished},
     results::{About, CaseResult, Origin, Record},
+    stats::Metric,
 };
 
 /// What the user has said of a trace.
@@ -82,9 +82,9 @@ pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> CaseResult {
     case.device = Some(number.to_string());
     case.missing_work = missing_work;
     let known = Known { gpu: name.as_deref(), profile, plan: None, overhead };
-    case.forecast = fixes::predict(&trace, &known);
+    case.forecast = graph::predict(&trace, &known);
     if let Some(forecast) = &case.forecast {
-        case.close_ups = fixes::close_ups(&trace, &known, forecast, most_close_ups);
+        case.close_ups = graph::close_ups(&trace, &known, forecast, most_close_ups);
     }
     case.finish(Finished { warnings, notes, ..Finished::new(vec![trial], vec![trace]) });
     case

@@ -1,12 +1,12 @@
 //! Making an experiment's record from what a backend gives, and checking its expectations.
 
 use crate::{
-    analysis::Metric,
     backend::{Backend, gpu::about_spread, model::Profile},
     experiment::{Experiment, Planned},
-    fixes::{self, HostOverhead, Known},
+    graph::{self, HostOverhead, Known},
     measure::outcome::{Outcome, Stop},
     results::{About, CaseResult, Origin, Record, Status, repeats::Repeats},
+    stats::Metric,
 };
 
 /// The record before its first case.
@@ -101,7 +101,7 @@ fn case_result(
         Ok(finished) => {
             let known =
                 Known { gpu: Some(gpu), profile, plan: Some(&planned.plan), overhead: HostOverhead::None };
-            result.forecast = fixes::predict(&finished.trace, &known);
+            result.forecast = graph::predict(&finished.trace, &known);
             result.finish(finished);
         }
         Err(Stop::Skipped(why)) => result.mark(Status::Skipped, vec![why]),

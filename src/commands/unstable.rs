@@ -8,7 +8,7 @@ use crate::{
         expr::{Evaluator, Value},
         source::Source,
     },
-    fixes::{self, HostOverhead, Known},
+    graph::{self, HostOverhead, Known},
     import::{self, Window},
     report::{self, Format, Layout, Screen},
 };
@@ -60,7 +60,7 @@ fn predict_table(backend: &mut Backend, experiment: &Experiment, batches: &[Vec<
 pub fn analyze(bytes: &[u8]) -> Option<usize> {
     let devices = import::from_reader(bytes, &Window::default()).ok()?;
     for device in &devices {
-        fixes::predict(&device.trace, &Known { overhead: HostOverhead::Unknown, ..Known::default() });
+        graph::predict(&device.trace, &Known { overhead: HostOverhead::Unknown, ..Known::default() });
     }
     Some(devices.iter().map(|device| device.trial.findings.len()).sum())
 }

@@ -9,11 +9,11 @@ use super::{
     source::{Checked, problem},
 };
 use crate::{
-    analysis::{Metric, Summary, Unit, Verdict},
     base::{
         keyword::Keyword,
         units::{micros, significant},
     },
+    stats::{Metric, Summary, Unit, Verdict},
     trace::Cause,
 };
 

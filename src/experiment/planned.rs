@@ -16,10 +16,10 @@ use super::{
     user_kernels::{Inspect, NO_DRIVER},
 };
 use crate::{
-    analysis::{Metric, Summary},
     base::error::Result,
     hardware::{device::DeviceProps, host::HostSizing, machine::Machine, variables::THREAD_PERCENTAGE},
     plan::{Builder, Environment, Plan},
+    stats::{Metric, Summary},
 };
 
 /// A case that is ready to run.

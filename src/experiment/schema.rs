@@ -7,7 +7,7 @@ use super::{
     keys::{self, Key, Kind},
     steps,
 };
-use crate::{analysis::Metric, base::keyword::Keyword, plan::Scalar};
+use crate::{base::keyword::Keyword, plan::Scalar, stats::Metric};
 
 pub fn schema() -> Value {
     let steps: Vec<Value> = steps::verbs().map(|verb| table(&verb.keys())).collect();

@@ -1,8 +1,6 @@
 //! Turns written values into checked ones, given the params and loop variables in force.
 
-use std::collections::BTreeMap;
-
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use super::{
     expr::{Evaluator, Fault, Value},

@@ -6,7 +6,7 @@ use super::{
     steps::Step,
     user_kernels::KernelFiles,
 };
-use crate::analysis::Metric;
+use crate::stats::Metric;
 
 /// A file whose structure is right. Its values are checked when a case is planned.
 #[derive(Debug)]

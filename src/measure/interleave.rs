@@ -7,7 +7,7 @@ use super::{
     outcome::Stop,
     stopping::{EXTRA_TIME, StoppingRule},
 };
-use crate::{analysis::Trial, trace::Trace};
+use crate::{stats::Trial, trace::Trace};
 
 /// A case keeps its trials' traces, to choose a typical one, until they hold this many ops.
 const KEPT_OPS: usize = 500_000;

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    analysis::{Summary, Trial, causes::Finding},
+    graph::causes::Finding,
+    stats::{Summary, Trial},
     trace::Trace,
 };
 

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    analysis::stats::median,
-    base::units::{Ns, tidy},
+    base::{
+        quantile::median,
+        units::{Ns, tidy},
+    },
     hardware::host::HostSpeed,
 };
 

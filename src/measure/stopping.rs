@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::analysis::{Summary, Trial};
+use crate::stats::{Summary, Trial};
 
 pub const LEAST_TRIALS: usize = 15;
 pub(super) const MOST_TRIALS: usize = 60;

@@ -7,8 +7,8 @@ use super::{
     stopping::{LEAST_TRIALS, MOST_TRIALS},
 };
 use crate::{
-    analysis::{Metric, Trial},
     base::units::{Ns, SECOND, US},
+    stats::{Metric, Trial},
     trace::{Trace, intervals},
 };
 

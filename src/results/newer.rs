@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use super::{Origin, Record, Status};
 use crate::{
-    analysis::{
-        Metric, Verdict,
+    base::keyword::{self, Keyword},
+    graph::{
+        Fix, Forecast,
         causes::{Circumstance, Evidence, Stage},
     },
-    base::keyword::{self, Keyword},
-    fixes::{Fix, Forecast},
     hardware::device::Resource,
+    stats::{Metric, Verdict},
     trace::Cause,
 };
 

@@ -6,11 +6,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    analysis::{InTurn, Metric, Summary, causes::Finding},
     base::keyword::keywords,
-    fixes::{CloseUp, Forecast},
+    graph::{CloseUp, Forecast, causes::Finding},
     hardware::host::HostSizing,
     measure::{Provenance, outcome::Finished},
+    stats::{InTurn, Metric, Summary},
     trace::{Packed, Trace},
 };
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::record::{CaseResult, Record};
-use crate::analysis::{Metric, stats::Estimate};
+use crate::stats::{Metric, estimate::Estimate};
 
 impl Record {
     /// For each case, the index of the one that it is set against: the first variant at its sweep point

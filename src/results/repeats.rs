@@ -1,7 +1,7 @@
 //! The results of one case in run after run, made into one.
 
 use super::record::{CaseResult, Status};
-use crate::analysis::Summary;
+use crate::stats::Summary;
 
 #[derive(Default)]
 pub struct Repeats {
@@ -78,7 +78,7 @@ fn in_run(index: usize, text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::analysis::{Metric, Trial, Verdict};
+    use crate::stats::{Metric, Trial, Verdict};
 
     /// A run whose note is its span.
     fn run(span: f64, warnings: &[&str]) -> CaseResult {

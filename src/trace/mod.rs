@@ -3,6 +3,7 @@
 //! A trace stands without the plan that made it, so measured, predicted and imported ones get the
 //! same analysis. Things refer to each other by id.
 
+mod activity;
 mod call;
 mod cause;
 mod host;
@@ -16,6 +17,7 @@ mod stream;
 pub mod turns;
 mod whole;
 
+pub use activity::{Activity, RunTimes};
 pub use call::{Arrival, Call, CallKind, OWN_CODE, Thread};
 pub use cause::Cause;
 pub use host::{Counted, HostState, HostTime};

@@ -6,7 +6,6 @@ use super::{
     starts::{Start, starts},
 };
 use crate::{
-    analysis::Activity,
     base::{
         ids::{Id, IdVec},
         units::{Ns, US},
@@ -14,8 +13,8 @@ use crate::{
     hardware::device::DeviceProps,
     plan::{Plan, Workload},
     trace::{
-        Block, Call, CallId, CallKind, Direction, Op, OpId, OpKind, Preemption, ProcessId, ThreadId, Timing,
-        Trace, intervals::Intervals, turns,
+        Activity, Block, Call, CallId, CallKind, Direction, Op, OpId, OpKind, Preemption, ProcessId,
+        ThreadId, Timing, Trace, intervals::Intervals, turns,
     },
 };
 

@@ -11,7 +11,6 @@ use super::{
     warnings::{Audit, Conditions, Disturbances, warnings},
 };
 use crate::{
-    analysis::{Metric, Trial},
     base::units::{MS, Ns},
     cuda::DeviceInfo,
     measure::{
@@ -20,6 +19,7 @@ use crate::{
         run_warm,
     },
     plan::Plan,
+    stats::{Metric, Trial},
     trace::{Timing, Trace},
 };
 

@@ -3,17 +3,18 @@
 use std::fmt;
 
 use crate::{
-    analysis::{
-        Activity, Metric, Summary,
-        stats::{Estimate, FEWEST_FOR_INTERVAL, median, outliers},
-    },
     base::{
         ids::Id,
+        quantile::median,
         units::{Ns, US, count, show_time},
     },
     measure::Samples,
     plan::Plan,
-    trace::{Op, ProcessId, Trace, intervals::Intervals},
+    stats::{
+        Metric, Summary,
+        estimate::{Estimate, FEWEST_FOR_INTERVAL, outliers},
+    },
+    trace::{Activity, Op, ProcessId, Trace, intervals::Intervals},
 };
 
 /// An interval whose margin is more than this share of the span is wide.

@@ -4,10 +4,10 @@ use std::{panic, thread};
 
 use super::{profile::Profile, simulation::Simulation, timeline::Timeline, timings::Timings};
 use crate::{
-    analysis::Trial,
     base::{ids::IdVec, units::Ns},
     measure::outcome::{Finished, Outcome, Stop},
     plan::{Plan, Workload},
+    stats::Trial,
     trace::{
         OpId, Timing, Trace,
         intervals::{Interval, hull},

@@ -4,14 +4,14 @@ use super::{Profile, simulation::Simulation, timeline::Hold};
 use std::collections::BTreeMap;
 
 use crate::{
-    analysis::{Activity, causes::losses},
-    base::ids::IdVec,
-    base::units::{Ns, US},
+    base::{
+        ids::IdVec,
+        units::{Ns, US},
+    },
     experiment::{Experiment, source::Source},
-    plan::Graph,
-    plan::{Action, Plan, Task},
-    trace::{Call, EventId, OpId, StreamId, ThreadId},
-    trace::{Cause, Direction, StreamKind, Trace},
+    graph::causes::losses,
+    plan::{Action, Graph, Plan, Task},
+    trace::{Activity, Call, Cause, Direction, EventId, OpId, StreamId, StreamKind, ThreadId, Trace},
 };
 
 fn random_steps(rng: &mut fastrand::Rng, count: usize, streams: usize, in_graph: bool) -> String {

@@ -7,9 +7,12 @@ use std::{
 
 use super::library;
 use crate::{
-    analysis::{Metric, Metrics, stats::quantile},
-    base::units::{Ns, SECOND, micros},
+    base::{
+        quantile::quantile,
+        units::{Ns, SECOND, micros},
+    },
     plan::JobsPerRange,
+    stats::{Metric, Metrics},
     trace::intervals::{self, Interval},
 };
 

@@ -4,9 +4,10 @@ use std::fmt;
 
 use super::{run::Measured, timing::DEFAULT_RUNS};
 use crate::{
-    analysis::{Metric, stats::median},
     backend::gpu,
+    base::quantile::median,
     plan::{JobsPerRange, Plan},
+    stats::Metric,
 };
 
 /// With fewer ranges than this, the 99th percentile is simply the slowest.

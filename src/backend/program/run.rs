@@ -19,7 +19,6 @@ use super::{
     variables,
 };
 use crate::{
-    analysis::Metric,
     backend::gpu::mps::{self, Daemon, VISIBLE_DEVICES},
     base::{
         os,
@@ -28,6 +27,7 @@ use crate::{
     hardware::variables::THREAD_PERCENTAGE,
     measure::outcome::Stop,
     plan::Plan,
+    stats::Metric,
 };
 
 /// How often the GPU's memory is read, and the MPS server asked for clients that it has not had yet.

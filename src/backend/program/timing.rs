@@ -9,7 +9,6 @@ use super::{
     run::{self, Measured},
 };
 use crate::{
-    analysis::{Metric, Summary, Trial, Verdict},
     backend::gpu::{Monitor, Session, inherited_variables},
     base::{
         error::Result,
@@ -23,6 +22,7 @@ use crate::{
         outcome::{Finished, Outcome, Stop},
     },
     plan::Plan,
+    stats::{Metric, Summary, Trial, Verdict},
     trace::{Cause, Trace},
 };
 

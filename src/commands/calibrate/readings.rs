@@ -3,14 +3,15 @@
 use std::path::Path;
 
 use crate::{
-    analysis::{Metric, stats::median},
     backend::model::{HostCosts, Latencies, Profile, Rates},
     base::{
         ids::Id,
+        quantile::median,
         units::{MS, Ns, US, tidy},
     },
     cuda::DeviceInfo,
     results::{CaseResult, Record, Status},
+    stats::Metric,
     trace::{CallKind, ProcessId, Trace, intervals::hull},
 };
 

@@ -7,7 +7,6 @@ use super::{
     program,
 };
 use crate::{
-    analysis::Metric,
     backend::{Backend, gpu::Unavailable, model::Profile, program::command::Template},
     base::{
         error::{Error, Result},
@@ -18,6 +17,7 @@ use crate::{
     hardware::machine::Machine,
     measure::LEAST_TRIALS,
     results::Record,
+    stats::Metric,
 };
 
 /// More SMs than any GPU has, and a multiple of most small numbers.

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     base::ids::IdVec,
-    fixes::Fix,
+    graph::Fix,
     trace::{OpId, Stream, StreamId, StreamKind, Trace},
 };
 

@@ -12,11 +12,11 @@ use super::{
     writer::Writer,
 };
 use crate::{
-    analysis::Trial,
     backend::model::Profile,
     base::units::show_time,
-    fixes::{Fix, Forecast},
+    graph::{Fix, Forecast},
     hardware::device::DeviceProps,
+    stats::Trial,
     trace::Trace,
 };
 

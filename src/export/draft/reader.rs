@@ -10,15 +10,15 @@ use super::{
     step::{Event, MomentId, Step},
 };
 use crate::{
-    analysis::{
-        Activity,
-        causes::{Culprit, Evidence, Loss, losses},
-    },
     base::{
         ids::IdVec,
         units::{Ns, US},
     },
-    trace::{Call, CallId, CallKind, Cause, EventId, OpId, ProcessId, StreamId, StreamKind, ThreadId, Trace},
+    graph::causes::{Culprit, Evidence, Loss, losses},
+    trace::{
+        Activity, Call, CallId, CallKind, Cause, EventId, OpId, ProcessId, StreamId, StreamKind, ThreadId,
+        Trace,
+    },
 };
 
 /// What a step costs the host when an experiment runs. The rest of a traced call's time is host work.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{ids::Id, units::Ns},
-    fixes,
+    graph,
     trace::{Call, Direction, OpId, OpKind, ProcessId, Trace},
 };
 
@@ -36,7 +36,7 @@ impl Script {
         let threads: HashSet<_> =
             moments.iter().filter(|moment| !moment.steps.is_empty()).map(|moment| moment.thread).collect();
         moments.retain(|moment| threads.contains(&moment.thread));
-        let (usual_pause, long_stretch) = fixes::leads(gaps_before_submits(trace, &moments));
+        let (usual_pause, long_stretch) = graph::leads(gaps_before_submits(trace, &moments));
 
         // In an experiment, threads that share a stream or an event have no order among themselves.
         let lanes_are_processes = trace.streams.iter().any(|stream| stream.process != ProcessId::FIRST);

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 
 use super::ends::Ends;
 use crate::{
-    analysis::causes::{Loss, Stage},
     base::units::Ns,
-    fixes::JITTER,
+    graph::{
+        JITTER,
+        causes::{Loss, Stage},
+    },
     trace::{Cause, Op, OpId, Trace},
 };
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::{
     base::ids::IdVec,
-    fixes::Fix,
+    graph::Fix,
     hardware::device::DeviceProps,
     trace::{Stream, StreamId, StreamKind},
 };

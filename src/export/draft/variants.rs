@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::units::show_time,
-    fixes::{Fix, Forecast},
+    graph::{Fix, Forecast},
     hardware::variables::CONNECTIONS,
     trace::Trace,
 };
@@ -38,7 +38,15 @@ impl Change {
                 Self::Switch
             }
             Fix::MoreConnections => Self::Variable { name: CONNECTIONS, value: "32" },
-            Fix::CopyStream | Fix::Graph | Fix::OwnStream => Self::Steps,
+            Fix::CopyStream
+            | Fix::Graph
+            | Fix::OwnStream
+            | Fix::Balance
+            | Fix::BatchCopies
+            | Fix::OverlapCollectives
+            | Fix::Reuse
+            | Fix::SideCallback
+            | Fix::Streams => Self::Steps,
         }
     }
 }
@@ -152,6 +160,12 @@ fn describe(fix: Fix) -> &'static str {
             "The host buffers are pinned. Assumes that the data allows it: the host must leave a buffer alone \
              until its copy has ended."
         }
+        Fix::Balance
+        | Fix::BatchCopies
+        | Fix::OverlapCollectives
+        | Fix::Reuse
+        | Fix::SideCallback
+        | Fix::Streams => fix.assumes(),
         Fix::Preloaded => "Every kernel is loaded beforehand. This needs nothing of the data.",
     }
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     base::units::{Ns, write_size},
     export::fold::{Line, Node, fold},
-    fixes::Fix,
+    graph::Fix,
     trace::{Direction, OpId, OpKind, Trace},
 };
 

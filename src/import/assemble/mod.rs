@@ -26,10 +26,10 @@ use super::{
     recording::{RawMigration, Recording},
 };
 use crate::{
-    analysis::{Activity, Trial},
     base::units::Ns,
+    stats::Trial,
     trace::{
-        Migration, Trace,
+        Activity, Migration, Trace,
         intervals::{Interval, hull},
     },
 };

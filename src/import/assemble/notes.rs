@@ -7,11 +7,11 @@ use std::{
 
 use super::recorded;
 use crate::{
-    analysis::{Activity, causes::losses},
     base::units::Ns,
+    graph::causes::losses,
     import::messages::{IdleTime, MigratedBytes, Note, RecorderNote},
     trace::{
-        CallKind, Cause, EventId, OpId, Trace, Trigger, in_one_stream,
+        Activity, CallKind, Cause, EventId, OpId, Trace, Trigger, in_one_stream,
         intervals::{Interval, Intervals},
     },
 };

@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::trace::turns;
 use crate::{
-    analysis::Activity,
     base::units::Ns,
     import::{
         messages::{RecorderNote, RecorderWarning},
         recording::RecorderFacts,
     },
     trace::{
-        CallKind, NameId, Trace,
+        Activity, CallKind, NameId, Trace,
         intervals::{Interval, Intervals},
+        turns,
     },
 };
 

@@ -1,7 +1,6 @@
 //! The pieces of Markdown that quote a record in a document.
 
 use crate::{
-    analysis::Metric,
     base::units::{count, show_time},
     report::{
         content::{
@@ -20,6 +19,7 @@ use crate::{
         text::clean,
     },
     results::{Origin, Record},
+    stats::Metric,
 };
 
 pub fn title(record: &Record) -> String {

@@ -1,11 +1,11 @@
 //! What an opening marker asks for.
 
 use crate::{
-    analysis::Metric,
     base::{
         error::suggest,
         keyword::{Keyword, keywords},
     },
+    stats::Metric,
 };
 
 keywords! {

@@ -10,14 +10,14 @@ use super::{
     forecast::{gain_text, tried_for},
 };
 use crate::{
-    analysis::{
-        Metric,
+    base::units::{Ns, count, micros, show_time},
+    graph::{
+        Fix, Forecast, Site,
         causes::{Circumstance, Finding},
     },
-    base::units::{Ns, count, micros, show_time},
-    fixes::{Fix, Forecast, Site},
     report::text::shorten,
     results::{CaseResult, Origin, Record},
+    stats::Metric,
     trace::Cause,
 };
 

@@ -2,12 +2,12 @@
 
 use super::{figures::times, forecast};
 use crate::{
-    analysis::Metric,
     base::units::{Ns, US, count, show_time},
     results::{
         CaseResult, Origin,
         compare::{Comparison, Entry},
     },
+    stats::Metric,
 };
 
 /// Two traces are of the same work if their numbers of kernels differ by no more than this share.

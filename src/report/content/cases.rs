@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::{
-    analysis::{Metric, stats::Estimate},
     results::{CaseResult, Record},
+    stats::{Metric, estimate::Estimate},
 };
 
 /// The cases' indexes, with those of each variant together, so that a sweep reads downwards.

@@ -1,8 +1,10 @@
 //! Each fix in the words of the program's own author.
 
 use crate::{
-    analysis::causes::{Circumstance, Finding},
-    fixes::Fix,
+    graph::{
+        Fix,
+        causes::{Circumstance, Finding},
+    },
     trace::{Cause, Trace},
 };
 
@@ -112,6 +114,12 @@ pub fn problem(fix: Fix) -> &'static str {
         Fix::NoSync => "The host stops to wait for the GPU, and issues nothing meanwhile.",
         Fix::NonBlocking | Fix::OwnStream => "Work on the legacy default stream fences the other streams.",
         Fix::Pinned => "Copies of pageable memory are slow, and hold the host.",
+        Fix::Balance
+        | Fix::BatchCopies
+        | Fix::OverlapCollectives
+        | Fix::Reuse
+        | Fix::SideCallback
+        | Fix::Streams => fix.assumes(),
         Fix::Preloaded => "Code is loaded in the midst of the work.",
     }
 }
@@ -173,6 +181,15 @@ pub fn change(fix: Fix, api: Api, site: &str) -> &'static str {
         (Fix::Pinned, Api::PyTorch) => {
             "Use pinned host memory: pin_memory=True in the DataLoader, or where the tensor is made."
         }
+        (
+            Fix::Balance
+            | Fix::BatchCopies
+            | Fix::OverlapCollectives
+            | Fix::Reuse
+            | Fix::SideCallback
+            | Fix::Streams,
+            _,
+        ) => fix.assumes(),
         (Fix::Preloaded, _) if is_explicit_load(site) => WARM_UP,
         (Fix::Preloaded, _) => "Launch each kernel once beforehand, or set CUDA_MODULE_LOADING=EAGER.",
     }

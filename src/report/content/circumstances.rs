@@ -1,6 +1,6 @@
 //! The words that replace a cause's usual ones, where those would not fit the case at hand.
 
-use crate::analysis::causes::Circumstance;
+use crate::graph::causes::Circumstance;
 
 /// `by` is the culprit.
 pub fn why(circumstance: Circumstance, by: &str) -> Option<String> {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     base::units::show_time,
-    fixes::{CloseUp, step_around},
+    graph::{CloseUp, step_around},
     trace::{Trace, intervals::Interval},
 };
 

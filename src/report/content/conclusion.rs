@@ -9,8 +9,8 @@ use super::{
     pictures::most_delayed,
 };
 use crate::{
-    analysis::{Metric, stats::Estimate},
     results::{CaseResult, Origin, Record},
+    stats::{Metric, estimate::Estimate},
     trace::Cause,
 };
 

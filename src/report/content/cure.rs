@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use crate::{
-    analysis::{Metric, causes::Finding, stats::Estimate},
     base::units::{Ns, micros},
+    graph::causes::Finding,
     results::{CaseResult, Record},
+    stats::{Metric, estimate::Estimate},
     trace::{Cause, Trace},
 };
 

@@ -2,7 +2,7 @@
 
 use crate::{
     base::units::{Ns, count, show_time},
-    fixes::{HostTimes, waits_for_loader},
+    graph::{HostTimes, waits_for_loader},
     results::CaseResult,
     trace::{
         Op, Trace, in_one_stream,

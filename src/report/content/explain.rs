@@ -5,11 +5,11 @@ use super::{
     circumstances,
 };
 use crate::{
-    analysis::causes::{Finding, Stage},
     base::{
         keyword::Keyword,
         units::{count, show_time},
     },
+    graph::causes::{Finding, Stage},
     report::text::shorten,
     trace::Cause,
 };

@@ -1,8 +1,8 @@
 //! How numbers and their headings are written.
 
 use crate::{
-    analysis::{Metric, Unit, stats::Estimate},
     base::{keyword::Keyword, units::significant},
+    stats::{Metric, Unit, estimate::Estimate},
 };
 
 /// From here a value rounds to 10.00, and one decimal is enough.

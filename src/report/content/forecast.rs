@@ -2,11 +2,11 @@
 
 use super::{changes::fixes_for, figures::times, table::Table};
 use crate::{
-    analysis::{Metric, causes::Finding},
     base::units::{Ns, show_time, significant},
-    fixes::{Forecast, Gain, HostTimes, Source, WORTH_MAKING},
+    graph::{Forecast, Gain, HostTimes, Source, WORTH_MAKING, causes::Finding},
     report::text::distinct,
     results::CaseResult,
+    stats::Metric,
     trace::{Cause, Direction, Op, Trace, in_one_stream, intervals::length},
 };
 

@@ -1,12 +1,11 @@
 //! A trace as rows of bars, for every kind of timeline.
 
 use crate::{
-    analysis::Activity,
     base::{
         ids::IdVec,
         units::{Ns, show_time},
     },
-    trace::{Call, CallId, CallKind, OpId, OpKind, StreamId, ThreadId, Trace},
+    trace::{Activity, Call, CallId, CallKind, OpId, OpKind, StreamId, ThreadId, Trace},
 };
 
 /// A call that takes longer than this was waiting for something.

@@ -2,9 +2,9 @@
 
 use super::cases::reading_order;
 use crate::{
-    analysis::Metric,
     base::units::Ns,
     results::{CaseResult, Record},
+    stats::Metric,
     trace::Trace,
 };
 

@@ -6,13 +6,13 @@ use super::{
     table::Table,
 };
 use crate::{
-    analysis::{
-        Metric,
-        stats::{Estimate, FEWEST_FOR_INTERVAL},
-    },
     base::units::{count, significant},
     report::text::distinct,
     results::{CaseResult, Record, Status},
+    stats::{
+        Metric,
+        estimate::{Estimate, FEWEST_FOR_INTERVAL},
+    },
 };
 
 /// The table has these after the rate.

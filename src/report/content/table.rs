@@ -1,6 +1,6 @@
 //! Rows of text, which each format lays out in its own way.
 
-use crate::analysis::Verdict;
+use crate::stats::Verdict;
 
 #[derive(Debug, Clone)]
 pub struct Table {

@@ -7,9 +7,9 @@ use super::{
     table::{Highlight, Table, TableCell},
 };
 use crate::{
-    analysis::Metric,
     report::text::distinct,
     results::{CaseResult, Origin, Record, Status},
+    stats::Metric,
 };
 
 /// The metrics that the table of verdicts always has.

@@ -3,11 +3,11 @@
 use serde_json::{Value, json};
 
 use crate::{
-    analysis::{Activity, causes::losses},
     base::{
         ids::{Id, IdVec},
         units::{Ns, micros},
     },
+    graph::causes::losses,
     report::content::{
         advice::{Advice, advice},
         cases::labels,
@@ -16,7 +16,7 @@ use crate::{
     },
     results::{CaseResult, Record},
     trace::{
-        CallId, OpId, Trace,
+        Activity, CallId, OpId, Trace,
         intervals::{Intervals, length},
     },
 };

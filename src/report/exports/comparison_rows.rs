@@ -5,10 +5,10 @@ use serde_json::json;
 
 use super::fields::{Fields, fields_of, to_csv};
 use crate::{
-    analysis::Metric,
     base::{keyword::Keyword, units::tidy},
     report::content::comparison::wording::detail,
     results::compare::{Comparison, Entry, Row},
+    stats::Metric,
 };
 
 pub fn csv(comparison: &Comparison<'_>) -> String {

@@ -4,14 +4,14 @@ use serde_json::{Number, Value, json};
 
 use super::fields::{Fields, fields_of, to_csv};
 use crate::{
-    analysis::{Metric, causes::Finding, stats::Estimate},
     base::{
         keyword::Keyword,
         units::{micros, tidy},
     },
-    fixes::{Forecast, Gain},
+    graph::{Forecast, Gain, causes::Finding},
     report::content::{cases::estimate, explain},
     results::{CaseResult, Origin, Record},
+    stats::{Metric, estimate::Estimate},
 };
 
 /// The metrics whose interval has columns.

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    analysis::{Metric, stats::Estimate},
     report::content::{cases::estimate, source::origin},
     results::{Record, store::ResultSet},
+    stats::{Metric, estimate::Estimate},
 };
 
 struct Benchmark<'a> {

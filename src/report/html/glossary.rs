@@ -5,7 +5,6 @@ use std::collections::HashSet;
 use maud::{Markup, html};
 
 use crate::{
-    analysis::Metric,
     base::keyword::Keyword,
     report::content::{
         figures::{VS_FIRST, VS_FIRST_MEANING, heading},
@@ -13,6 +12,7 @@ use crate::{
         tables::tables,
     },
     results::Record,
+    stats::Metric,
 };
 
 const WORDS: [(&str, &str); 8] = [

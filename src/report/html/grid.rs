@@ -3,7 +3,6 @@
 use maud::{Markup, html};
 
 use crate::{
-    analysis::Verdict,
     base::keyword::Keyword,
     report::content::{
         cases::{labels, reading_order},
@@ -11,6 +10,7 @@ use crate::{
         figures::times,
     },
     results::{Origin, Record},
+    stats::Verdict,
 };
 
 /// A cell marks no more cases than this one by one. With more, it counts each verdict.

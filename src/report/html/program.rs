@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::elements::{advice_lines, folded, inline, key_entry, marks_key, remark_lists, swatch, table};
 use crate::{
     base::units::show_time,
-    fixes::{CloseUp, Forecast, Gain},
+    graph::{CloseUp, Forecast, Gain},
     report::{
         content::{
             advice::{Advice, advice},

@@ -4,12 +4,12 @@ use maud::{Markup, html};
 
 use super::drawing::{AXIS_HEIGHT, Drawing, HALF_TEXT, gutter_label, label, percent, round_step};
 use crate::{
-    analysis::{Metric, stats::Estimate},
     report::{
         content::{cases::estimate, figures::with_interval},
         text::shorten,
     },
     results::CaseResult,
+    stats::{Metric, estimate::Estimate},
 };
 
 const HEIGHT: usize = 170;

@@ -7,9 +7,9 @@ use super::{
     plot::{self, Point},
 };
 use crate::{
-    analysis::Metric,
     report::{content::figures::heading, text::distinct},
     results::{CaseResult, Record},
+    stats::Metric,
 };
 
 const MOST_PLOTS: usize = 8;

@@ -2,12 +2,12 @@
 
 use super::{screen::Screen, timeline};
 use crate::{
-    analysis::Metric,
     report::content::{
         figures::{VS_FIRST, VS_FIRST_MEANING, heading},
         intervals,
     },
     results::{CaseResult, Origin, Record, Status},
+    stats::Metric,
 };
 
 const INDENT: usize = 17;

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     base::units::show_time,
-    fixes::Forecast,
+    graph::Forecast,
     report::content::{
         advice::{Advice, Label, advice},
         cases::labels,

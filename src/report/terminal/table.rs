@@ -10,11 +10,11 @@ use textwrap::core::display_width;
 
 use super::screen::Screen;
 use crate::{
-    analysis::Verdict,
     report::{
         content::table::{Highlight, Table},
         text::clean,
     },
+    stats::Verdict,
 };
 
 const COLUMN_GAP: usize = 2;

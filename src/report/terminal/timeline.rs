@@ -5,7 +5,7 @@ use anstyle::{AnsiColor, Style};
 use super::screen::{FAINT, Screen};
 use crate::{
     base::units::{Ns, count, show_time},
-    fixes::CloseUp,
+    graph::CloseUp,
     report::{
         content::{
             close_ups::{Step, clip, predicted_caption, predicted_lanes},

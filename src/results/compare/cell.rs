@@ -7,7 +7,7 @@ use super::{
     host::Following,
     noise::Need,
 };
-use crate::{analysis::Metric, hardware::host::HostSizing};
+use crate::{hardware::host::HostSizing, stats::Metric};
 
 /// One case, with a cell for each set.
 pub struct Row<'a> {

@@ -2,9 +2,9 @@
 
 use super::entry::Entry;
 use crate::{
-    analysis::{Metric, Summary, Verdict},
     base::keyword::{Keyword, keywords},
     results::{Origin, Status},
+    stats::{Metric, Summary, Verdict},
 };
 
 keywords! {
@@ -97,7 +97,7 @@ mod tests {
     use Verdict::{Concurrent, Contended, Partial, Serialized};
 
     use super::*;
-    use crate::analysis::Trial;
+    use crate::stats::Trial;
 
     /// A run from groups of (how many trials, their verdict, their overlap).
     fn run(groups: &[(usize, Verdict, f64)]) -> Summary {

@@ -8,8 +8,8 @@ use super::{
     names::set_names,
 };
 use crate::{
-    analysis::stats,
     results::store::{ResultSet, Unread},
+    stats::estimate,
 };
 
 /// The share by which a figure must move to count, where no tolerance is given.
@@ -91,7 +91,7 @@ impl<'a> Comparison<'a> {
         let effects = self.rows.iter_mut().flat_map(|row| &mut row.cells[set].effects);
         let p_values: Vec<&mut f64> = effects.filter_map(|effect| effect.p.as_mut()).collect();
         let tests = p_values.len();
-        stats::correct(p_values);
+        estimate::correct(p_values);
 
         let band = self.band();
         for row in &mut self.rows {

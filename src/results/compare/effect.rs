@@ -7,8 +7,8 @@ use super::{
     noise::{Noise, SIGNIFICANCE},
 };
 use crate::{
-    analysis::{Metric, stats::Estimate},
     base::keyword::keywords,
+    stats::{Metric, estimate::Estimate},
 };
 
 keywords! {

@@ -1,8 +1,8 @@
 //! One case of one set.
 
 use crate::{
-    analysis::{Metric, Summary},
     results::{CaseResult, Record},
+    stats::{Metric, Summary},
     trace::Cause,
 };
 

@@ -4,9 +4,9 @@ use std::{collections::HashSet, fmt};
 
 use super::{cell::Cell, change::Change, comparison::Comparison, entry::Entry, noise::Need};
 use crate::{
-    analysis::{Verdict, runs::ADVISED_RUNS},
     base::units::count,
     results::{Origin, Shortfall, Status},
+    stats::{Verdict, runs::ADVISED_RUNS},
 };
 
 /// How many cases a message names before it says "and more".

@@ -4,13 +4,13 @@ use std::fmt;
 
 use super::entry::Entry;
 use crate::{
-    analysis::Metric,
     base::{
         keyword::keywords,
         units::{KIB, micros, significant},
     },
     hardware::{host::HostSpeed, variables::effect_of},
     measure::Provenance,
+    stats::Metric,
     trace::{
         Cause, Direction, Op, OpKind,
         intervals::{self, Intervals},

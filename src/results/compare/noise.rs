@@ -2,12 +2,13 @@
 
 use super::{entry::Entry, host};
 use crate::{
-    analysis::{
-        Metric, rank,
-        runs::Contrast,
-        stats::{Estimate, FEWEST_FOR_INTERVAL},
-    },
     results::Origin,
+    stats::{
+        Metric,
+        estimate::{Estimate, FEWEST_FOR_INTERVAL},
+        rank,
+        runs::Contrast,
+    },
     trace::Cause,
 };
 

@@ -4,9 +4,9 @@ use fastrand::Rng;
 
 use super::Comparison;
 use crate::{
-    analysis::{Metric, Summary, Trial, Verdict},
     measure::Provenance,
     results::{About, CaseResult, Origin, Record, store::ResultSet},
+    stats::{Metric, Summary, Trial, Verdict},
 };
 
 const TOLERANCE: f64 = 0.05;

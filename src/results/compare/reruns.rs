@@ -4,9 +4,9 @@ use fastrand::Rng;
 
 use super::{Cell, Comparison, Shift};
 use crate::{
-    analysis::{Metric, Summary, Trial, Verdict, runs::ADVISED_RUNS},
     measure::Provenance,
     results::{About, CaseResult, Origin, Record, store::ResultSet},
+    stats::{Metric, Summary, Trial, Verdict, runs::ADVISED_RUNS},
     trace::Cause,
 };
 
@@ -108,7 +108,7 @@ fn coverage(luck: Luck, runs: usize) -> f64 {
     const ROUNDS: usize = 6000;
     let mut rng = Rng::with_seed(1);
     let mut all: Vec<f64> = (0..100_001).map(|_| SPAN * luck(&mut rng)).collect();
-    let truth = crate::analysis::stats::median(&mut all).unwrap();
+    let truth = crate::base::quantile::median(&mut all).unwrap();
 
     let mut held = 0;
     for _ in 0..ROUNDS {

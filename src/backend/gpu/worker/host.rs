@@ -7,9 +7,9 @@ use std::{
 
 use super::cache::WorkerCache;
 use crate::{
-    analysis::stats::median,
     base::{
         os,
+        quantile::median,
         units::{MIB, Ns},
     },
     cuda::{self, MemoryKind, Stream, Transfer},

@@ -7,10 +7,10 @@ use std::{
 
 use super::wording::{experiment_and_case, marked, movement, name_sets, resizing, transition};
 use crate::{
-    analysis::Metric,
     base::keyword::Keyword,
     report::content::table::Table,
     results::compare::{Cell, Change, Comparison, Effect, Row, Shift},
+    stats::Metric,
 };
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,7 +2,6 @@
 
 use super::wording::{experiment_and_case, outcome};
 use crate::{
-    analysis::{Metric, Verdict},
     report::{
         content::{
             figures::number,
@@ -14,6 +13,7 @@ use crate::{
         Origin, Status,
         compare::{Cell, Comparison, Entry},
     },
+    stats::{Metric, Verdict},
 };
 
 const LETTERS_IN_ROW: usize = 50;

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use crate::{
-    analysis::Metric,
     base::units::count,
     hardware::host::HostSizing,
     report::content::figures::{heading, number, times, with_interval},
@@ -11,6 +10,7 @@ use crate::{
         Origin,
         compare::{Cell, Change, Comparison, Effect, Entry, Need, Row, Shift},
     },
+    stats::Metric,
 };
 
 pub fn headline(comparison: &Comparison<'_>) -> String {

@@ -1,0 +1,266 @@
+//! Adds losses up by cause, and keeps the causes that are worth telling.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, HashMap},
+};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    attribute::{Attribution, attribute},
+    late::SharedLoss,
+    loss::{Circumstance, Culprit, Evidence, Loss, PAGE, Stage},
+    precedence,
+};
+use crate::{
+    base::{
+        ids::Id,
+        units::{MS, Ns, show_size},
+    },
+    hardware::device::Resource,
+    trace::{
+        Activity, CallId, Cause, OpId, StreamId, Trace,
+        intervals::{Interval, Intervals},
+    },
+};
+
+/// A stream that is busy for this share of the span sets the span.
+const SETS_THE_SPAN: f64 = 0.8;
+/// There are findings only if the greatest cause cost this share of the span.
+const WORTH_TELLING: f64 = 0.05;
+/// The same where waits are free, and only running slower counts.
+const WORTH_TELLING_IF_CONCURRENT: f64 = 0.20;
+/// Beside a cause that is worth telling, others are told down to this many times less.
+const LESSER_CAUSES: f64 = 5.0;
+/// A wait is inherited if, for this share of it, the stream that it waited for was itself waiting.
+const INHERITED: f64 = 0.8;
+/// A wait that is no finding is still told if it is this long,
+const LONG_LATENCY: Ns = MS;
+/// and this many times as long as the operation itself.
+const LATENCY_PER_RUN_TIME: Ns = 10;
+
+/// All the losses to one cause, with the longest as the example.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub cause: Cause,
+    pub stage: Stage,
+    pub evidence: Evidence,
+    /// The time during which it held at least one stream up.
+    pub lost_ns: Ns,
+    pub operations: usize,
+    pub victim: String,
+    pub delay_ns: Ns,
+    pub culprit: Option<String>,
+    pub resource: Option<Resource>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub example: Option<Example>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub circumstance: Option<Circumstance>,
+}
+
+/// Where a finding's longest loss is in the trace.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Example {
+    pub op: OpId,
+    /// Counted from the operation's start, which holds in a trace of any window.
+    pub time_ns: Interval,
+}
+
+impl Example {
+    /// `None` if it is not of this trace.
+    pub fn time_in(self, trace: &Trace) -> Option<Interval> {
+        let start = trace.ops.get(self.op)?.start;
+        Some((start.checked_add(self.time_ns.0)?, start.checked_add(self.time_ns.1)?))
+    }
+}
+
+pub struct Findings {
+    /// The causes that held work for a share of the span worth telling. The longest is first, unless it
+    /// only follows from another.
+    pub ranked: Vec<Finding>,
+    /// The longest wait of a short operation, for any other cause.
+    pub latency: Option<Finding>,
+}
+
+/// Only the first `own` operations have findings and make the span; any others can only be to blame.
+pub fn findings(activity: &Activity<'_>, own: usize, concurrent: bool) -> Findings {
+    let (start, end) = activity.trace.span_of(own);
+    let span = end - start;
+    let busiest = activity.streams.iter().map(|stream| stream.length_within((start, end))).max().unwrap_or(0);
+    let Attribution { mut losses, mut shared } = attribute(activity, own);
+    let mut long_waits: Vec<Loss> = losses
+        .iter()
+        .filter(|loss| loss.op.index() < own && is_long_latency(activity, loss))
+        .copied()
+        .collect();
+
+    // The streams overlap and the busiest sets the span: whatever waited, waited for free.
+    let waits_are_free = concurrent && share(busiest, span) >= SETS_THE_SPAN;
+    if waits_are_free {
+        losses.retain(|loss| loss.stage == Stage::Slower);
+        shared.clear();
+    }
+
+    let mut by_cause = BTreeMap::<Cause, Vec<Loss>>::new();
+    for mut loss in losses {
+        loss.time.0 = loss.time.0.max(start);
+        if loss.op.index() < own && loss.length() > 0 {
+            by_cause.entry(loss.blame.cause).or_default().push(loss);
+        }
+    }
+
+    let mut findings = Vec::new();
+    for losses in by_cause.values() {
+        findings.extend(add_up(activity, losses, &shared, span - busiest));
+    }
+    let least = if waits_are_free { WORTH_TELLING_IF_CONCURRENT } else { WORTH_TELLING };
+    let mut ranked = worth_telling(findings, span, least);
+    put_roots_first(activity.trace, &mut ranked, &by_cause);
+    precedence::put_before_events(&mut ranked, activity, &by_cause, span - busiest);
+
+    long_waits.retain(|loss| ranked.iter().all(|finding| finding.cause != loss.blame.cause));
+    let longest = long_waits.into_iter().max_by_key(Loss::length);
+    Findings { ranked, latency: longest.and_then(|loss| add_up(activity, &[loss], &[], span)) }
+}
+
+/// A wait for an event was asked for, and work that was submitted late was not waiting on the GPU.
+fn is_long_latency(activity: &Activity<'_>, loss: &Loss) -> bool {
+    matches!(loss.stage, Stage::Ordered | Stage::Resource)
+        && !matches!(loss.blame.cause, Cause::EventWait | Cause::Unknown)
+        && loss.length() >= LONG_LATENCY
+        && loss.length() >= LATENCY_PER_RUN_TIME * activity.run_time(&activity.trace.ops[loss.op])
+}
+
+/// Moves a cause ahead of any that only passes its waits on to another stream.
+fn put_roots_first(trace: &Trace, findings: &mut [Finding], by_cause: &BTreeMap<Cause, Vec<Loss>>) {
+    for index in 0..findings.len() {
+        if findings[index].stage != Stage::Ordered {
+            continue;
+        }
+        let losses = &by_cause[&findings[index].cause];
+        let later = &findings[index + 1..];
+        if let Some(root) = later.iter().position(|root| inherits(trace, losses, &by_cause[&root.cause])) {
+            findings[index..=index + 1 + root].rotate_right(1);
+        }
+    }
+}
+
+/// Whether `losses` were mostly spent behind streams that were themselves standing still in `roots`.
+fn inherits(trace: &Trace, losses: &[Loss], roots: &[Loss]) -> bool {
+    let mut waits = HashMap::<StreamId, Vec<Interval>>::new();
+    for root in roots.iter().filter(|root| root.stage != Stage::Slower) {
+        waits.entry(trace.ops[root.op].stream).or_default().push(root.time);
+    }
+    let waits: HashMap<StreamId, Intervals> =
+        waits.into_iter().map(|(stream, times)| (stream, times.into_iter().collect())).collect();
+
+    let mut inherited = 0;
+    for loss in losses {
+        if let Culprit::Op(ahead) = loss.blame.by
+            && let Some(waits) = waits.get(&trace.ops[ahead].stream)
+        {
+            inherited += waits.length_within(loss.time);
+        }
+    }
+    share(inherited, losses.iter().map(Loss::length).sum()) >= INHERITED
+}
+
+fn share(time: Ns, span: Ns) -> f64 {
+    time as f64 / span.max(1) as f64
+}
+
+fn worth_telling(mut findings: Vec<Finding>, span: Ns, least_share: f64) -> Vec<Finding> {
+    findings.sort_by_key(|finding| Reverse(finding.lost_ns));
+    if findings.first().is_some_and(|greatest| share(greatest.lost_ns, span) < least_share) {
+        return Vec::new();
+    }
+    findings.retain(|finding| share(finding.lost_ns, span) >= least_share / LESSER_CAUSES);
+    findings
+}
+
+/// `losses` all have one cause. `slack` is how much of the span the busiest stream leaves.
+fn add_up(activity: &Activity<'_>, losses: &[Loss], shared: &[SharedLoss], slack: Ns) -> Option<Finding> {
+    let worst = losses.iter().min_by_key(|loss| Reverse(loss.length()))?;
+    let cause = worst.blame.cause;
+    let shared: Vec<&SharedLoss> = shared.iter().filter(|loss| loss.cause == cause).collect();
+
+    let mut victims: Vec<OpId> = losses.iter().map(|loss| loss.op).collect();
+    victims.extend(shared.iter().map(|loss| loss.op));
+    victims.sort_unstable();
+    victims.dedup();
+
+    let held: Intervals = losses.iter().map(|loss| loss.time).collect();
+    let lost_ns = if cause == Cause::LaunchBound {
+        gain_from_issuing_sooner(activity, &held, &victims).min(slack)
+    } else {
+        held.length()
+    };
+
+    let victim_start = activity.trace.ops[worst.op].start;
+    Some(Finding {
+        cause,
+        stage: worst.stage,
+        evidence: worst.blame.evidence,
+        lost_ns,
+        operations: victims.len(),
+        victim: name_op(activity.trace, worst.op),
+        delay_ns: whole_delay(worst, losses, &shared),
+        culprit: name_culprit(activity.trace, worst.blame.by),
+        resource: worst.blame.resource,
+        example: Some(Example {
+            op: worst.op,
+            time_ns: (worst.time.0 - victim_start, worst.time.1 - victim_start),
+        }),
+        circumstance: worst.blame.circumstance,
+    })
+}
+
+/// A stream that the host seldom uses is not waiting all the while. Issuing sooner could fill the
+/// GPU's idle time, and hide the late work, and no more.
+fn gain_from_issuing_sooner(activity: &Activity<'_>, held: &Intervals, victims: &[OpId]) -> Ns {
+    let busy: Ns = held.parts().iter().map(|&part| activity.device.length_within(part)).sum();
+    let late_work: Ns = victims.iter().map(|&op| activity.run_time(&activity.trace.ops[op])).sum();
+    held.length() - (busy - late_work).max(0)
+}
+
+/// All that the operation of `example` lost at that stage.
+fn whole_delay(example: &Loss, losses: &[Loss], shared: &[&SharedLoss]) -> Ns {
+    let mut delay = 0;
+    for loss in losses {
+        if loss.op == example.op && loss.stage == example.stage {
+            delay += loss.length();
+        }
+    }
+    for loss in shared {
+        if loss.op == example.op && example.stage == Stage::Late {
+            delay += loss.length;
+        }
+    }
+    delay
+}
+
+fn name_culprit(trace: &Trace, culprit: Culprit) -> Option<String> {
+    match culprit {
+        Culprit::Nothing => None,
+        Culprit::Pages(pages) => Some(format!("{} of unified memory", show_size(u64::from(pages) * PAGE))),
+        Culprit::Op(op) => Some(name_op(trace, op)),
+        Culprit::Call(call) => {
+            Some(format!("{}{}", trace.name(trace.calls[call].name), place(trace, Some(call))))
+        }
+    }
+}
+
+fn name_op(trace: &Trace, op: OpId) -> String {
+    let op = &trace.ops[op];
+    format!("{} on {}{}", trace.describe(op), trace.stream(op).name, place(trace, op.call))
+}
+
+/// Where a call came from, to follow a name; empty if that is not known.
+fn place(trace: &Trace, call: Option<CallId>) -> String {
+    let call = call.map(|call| &trace.calls[call]);
+    match call.and_then(|call| call.place.filter(|&place| place != call.name)) {
+        Some(place) => format!(" ({})", trace.name(place)),
+        None => String::new(),
+    }
+}
