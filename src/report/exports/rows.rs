@@ -8,7 +8,7 @@ use crate::{
         keyword::Keyword,
         units::{micros, tidy},
     },
-    graph::{Forecast, Gain, causes::Finding},
+    graph::{Blocker, Forecast, Gain, Hint, Part, Phase, causes::Finding},
     report::content::{cases::estimate, explain},
     results::{CaseResult, Origin, Record},
     stats::{Metric, estimate::Estimate},
@@ -32,7 +32,7 @@ fn shortest(number: Number) -> String {
     number.as_f64().unwrap_or_default().to_string()
 }
 
-/// The CSV's rows, each with its findings, fixes, notes and provenance too.
+/// The CSV's rows, each with its findings, fixes, phases, path, hints, notes and provenance too.
 pub fn json(records: &[Record]) -> String {
     let mut objects = Vec::new();
     for record in records {
@@ -46,6 +46,9 @@ pub fn json(records: &[Record]) -> String {
             row.insert("fixes".to_owned(), gains.map(fix).collect());
             row.insert("replay".to_owned(), json!(forecast.map(replay)));
             row.insert("latency".to_owned(), json!(case.latency.as_ref().map(explained)));
+            row.insert("phases".to_owned(), forecast.iter().flat_map(|all| &all.phases).map(phase).collect());
+            row.insert("path".to_owned(), forecast.iter().flat_map(|all| &all.path).map(part).collect());
+            row.insert("hints".to_owned(), forecast.iter().flat_map(|all| &all.hints).map(hint).collect());
             objects.push(Value::Object(row));
         }
     }
@@ -53,7 +56,50 @@ pub fn json(records: &[Record]) -> String {
 }
 
 fn fix(gain: &Gain) -> Value {
-    json!({ "name": gain.name(), "gain": gain.gain, "span_us": micros(gain.span_ns), "assumes": gain.assumes() })
+    let (low, high) = gain.range.unzip();
+    json!({
+        "name": gain.name(),
+        "gain": gain.gain,
+        "span_us": micros(gain.span_ns),
+        "assumes": gain.assumes(),
+        "gain_lo": low,
+        "gain_hi": high,
+        "blocked_by": gain.blocked_by.iter().map(blocker).collect::<Value>(),
+    })
+}
+
+fn blocker(blocker: &Blocker) -> Value {
+    json!({ "place": blocker.place, "inside": blocker.inside, "why": blocker.why.describe() })
+}
+
+fn phase(phase: &Phase) -> Value {
+    json!({
+        "from_us": micros(phase.from_ns),
+        "span_us": micros(phase.span_ns),
+        "steps": phase.steps,
+        "step_us": micros(phase.step_ns),
+    })
+}
+
+fn part(part: &Part) -> Value {
+    json!({
+        "kind": part.kind,
+        "place": part.place,
+        "inside": part.inside,
+        "rank": part.rank,
+        "time_us": micros(part.time_ns),
+        "share": part.share,
+        "gain_without": part.gain_without,
+    })
+}
+
+fn hint(hint: &Hint) -> Value {
+    json!({
+        "name": hint.name,
+        "place": hint.places.first(),
+        "share": hint.share,
+        "gain_without": hint.gain_without,
+    })
 }
 
 /// The replay with nothing changed.
@@ -120,5 +166,8 @@ fn row(record: &Record, case: &CaseResult, vs_first: Option<Estimate>) -> Fields
     // The first release had no such column, so it follows those that it had.
     row.insert(Metric::GpuMemory.to_string(), json!(case.median(Metric::GpuMemory)));
     row.insert("runs".to_owned(), json!(record.runs_of(case)));
+    let phase = case.forecast.as_ref().and_then(Forecast::main_phase);
+    row.insert("steps".to_owned(), json!(phase.map(|phase| phase.steps)));
+    row.insert("step_us".to_owned(), json!(phase.map(|phase| micros(phase.step_ns))));
     row
 }
