@@ -1,6 +1,6 @@
 //! The catalogue sizes itself from the machine, so its expectations hold on other GPUs and hosts.
 
-use crate::common::{Sandbox, committed};
+use crate::common::{Sandbox, committed, number};
 
 fn assert_catalogue_passes(sandbox: &Sandbox, gpu: &str) {
     let rows = sandbox.rows(&format!("run --all --backend model --gpu {gpu} --check"));
@@ -32,5 +32,13 @@ fn the_catalogue_passes_on_the_slowest_host_of_each_scale() {
         let sandbox = Sandbox::new();
         sandbox.write("host.toml", h100_beside_host(launch));
         assert_catalogue_passes(&sandbox, "host.toml");
+    }
+}
+
+#[test]
+fn a_label_of_launch_gaps_says_how_long_its_kernels_ran() {
+    let rows = Sandbox::new().rows("run launch_gaps --backend model --set length=5us");
+    for row in rows.iter().filter(|row| row["variant"] != "fused") {
+        assert!((number(row, "kernel_us") - 5.0).abs() < 0.5, "{row:?}");
     }
 }

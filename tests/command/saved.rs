@@ -111,6 +111,41 @@ fn the_release_check_names_what_is_stale() {
 }
 
 #[test]
+fn the_release_check_names_an_expected_verdict_that_is_near_a_threshold() {
+    let sandbox = Sandbox::new();
+    let mut check = sandbox.program(repository("tools/check-results.py"));
+    check.args(["results", "experiments"]);
+    // Two kernels of 1 ms, the second of which is launched this much later.
+    for (delay, expect, code) in [
+        ("500us", "verdict = 'partial'", 0),
+        ("250us", "verdict = 'partial'", 1),
+        ("950us", "verdict = 'serialized'", 1),
+        ("950us", "peak = 2", 0),
+    ] {
+        let steps = format!(
+            "{{ launch = 'k', stream = 's0' }}, {{ host_work = '{delay}' }}, {{ launch = 'k', stream = 's1' }}"
+        );
+        let rest = "streams.s.count = 2\nkernels.k = { kind = 'busy_sleep', duration = '1ms' }";
+        sandbox.write(
+            "experiments/e.toml",
+            format!("title = 't'\nsteps = [{steps}]\nexpect = {{ {expect} }}\n{rest}"),
+        );
+        sandbox.run("run experiments --backend model --out results/gpu --overwrite").exits(0);
+        let said =
+            if code == 0 { "No expected verdict lies within 0.06" } else { "within 0.06 of the threshold" };
+        Ran::of(&mut check).exits(code).says(said);
+    }
+}
+
+/// The check's own rule, on what the model predicts of today's experiments.
+#[test]
+fn the_catalogue_is_predicted_to_have_room_from_the_thresholds() {
+    let sandbox = Sandbox::new().linking("experiments");
+    sandbox.run("run --all --backend model --out results/gpu").exits(0);
+    Ran::of(sandbox.program(repository("tools/check-results.py")).args(["results", "experiments"])).exits(0);
+}
+
+#[test]
 fn a_draft_keeps_the_file_that_it_replaces() {
     let sandbox = Sandbox::new().linking("tests/traces");
     sandbox.write("mine.toml", "edited");
