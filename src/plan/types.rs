@@ -211,7 +211,7 @@ impl Plan {
     /// Why one of its kernels could not be compiled here, if one could not.
     pub fn uncompiled(&self) -> Option<&str> {
         self.kernels.iter().find_map(|kernel| match kernel.user.as_deref()? {
-            UserKernel::Uncompiled { why } => Some(why.as_str()),
+            UserKernel::Uncompiled { why, .. } => Some(why.as_str()),
             UserKernel::Custom(_) | UserKernel::Gemm(_) => None,
         })
     }

@@ -12,6 +12,8 @@ pub enum UserKernel {
     /// A `.cu` file on a machine with no compiler. Only the model can run it.
     Uncompiled {
         why: String,
+        /// Its source may declare shared memory, whose size only a compiler can tell.
+        may_have_shared: bool,
     },
 }
 
@@ -20,6 +22,8 @@ pub struct Custom {
     pub function: CustomFunction,
     pub blocks: [u32; 3],
     pub arguments: Vec<Argument>,
+    /// Its file tells how much static shared memory it has.
+    pub is_shared_known: bool,
 }
 
 /// All that decides how many of a custom kernel's blocks fit on an SM.
@@ -50,6 +54,15 @@ pub struct Gemm {
 }
 
 impl UserKernel {
+    /// Whether its static shared memory, and so what fits beside it, is known with no driver.
+    pub fn is_shared_known(&self) -> bool {
+        match self {
+            Self::Custom(custom) => custom.is_shared_known,
+            Self::Gemm(_) => true,
+            Self::Uncompiled { may_have_shared, .. } => !may_have_shared,
+        }
+    }
+
     pub fn has_array_per_stream(&self) -> bool {
         match self {
             Self::Custom(custom) => custom

@@ -67,6 +67,102 @@ fn mistakes_are_refused_with_their_line() {
     }
 }
 
+const PLAIN_PTX: &str = ".entry scale(.param .u64 data, .param .f32 factor) HEAD { BODY ret; }\n";
+
+fn with_ptx(head: &str, body: &str, keys: &str) -> Sandbox {
+    let sandbox = sandbox(&format!("{EXPERIMENT}{keys}"));
+    sandbox.write("in/k.ptx", PLAIN_PTX.replace("HEAD", head).replace("BODY", body));
+    sandbox
+}
+
+#[test]
+fn a_launch_that_the_kernel_was_not_compiled_for_is_refused() {
+    for (head, keys, code, said) in [
+        (".reqntid 128, 1, 1", "", 2, "needs threads = 128"),
+        (".reqntid 16, 8", "threads = 128", 2, "needs threads = [16, 8]"),
+        (".reqntid 16, 8", "threads = [16, 8]", 0, ""),
+        (".maxntid 16, 8", "threads = 128", 0, ""),
+        (".maxntid 128", "threads = [16, 9]", 2, "at most 128 threads a block, and has 144"),
+        (".reqnctapercluster 2", "blocks = 3", 2, "runs in clusters of 2, and has 3 blocks"),
+        (".reqnctapercluster 2", "blocks = [4, 3]", 0, ""),
+    ] {
+        assert_has(&with_ptx(head, "", keys).run("validate in/e.toml").exits(code).err, &[said]);
+    }
+}
+
+#[test]
+fn a_buffer_must_hold_what_its_pointer_points_to() {
+    for (pointer, element, code) in [
+        ("Pd", "f32", 2),
+        ("Pd", "f64", 0),
+        ("PKf", "i32", 2),
+        ("PVKi", "u32", 0),
+        ("Pi", "u8", 2),
+        ("P6__half", "bf16", 2),
+        ("P6float4", "f16", 2),
+        ("P6float4", "f32", 0),
+        ("Ph", "f32", 0),
+        ("Pv", "f32", 0),
+    ] {
+        let sandbox = sandbox(&EXPERIMENT.replace("\"f32\"", &format!("'{element}'")));
+        sandbox
+            .write("in/k.ptx", format!(".entry _Z5scale{pointer}f(.param .u64 a, .param .f32 b) {{ ret; }}"));
+        let ran = sandbox.run("validate in/e.toml").exits(code);
+        assert_eq!(
+            ran.err.contains(&format!("this argument is a buffer of {element}")),
+            code == 2,
+            "{pointer}"
+        );
+    }
+}
+
+#[test]
+fn source_is_read_as_compilers_take_it_and_give_it() {
+    let code = PLAIN_PTX.replace("HEAD", "").replace("BODY", "");
+    for (before, after, is_read) in [
+        (&b""[..], &b"\0"[..], true),
+        (b"", b"\0\n", true),
+        (b"// M\xfcller\n", b"", true),
+        (b"\x7fELF\0\0", b"", false),
+    ] {
+        let sandbox = sandbox(EXPERIMENT);
+        sandbox.write("in/k.ptx", [before, code.as_bytes(), after].concat());
+        let ran = sandbox.run("validate in/e.toml").exits(if is_read { 0 } else { 2 });
+        assert_eq!(ran.err.contains("is not text"), !is_read);
+    }
+    let sandbox = sandbox(&EXPERIMENT.replace("k.ptx", "k.cu"));
+    sandbox.write("in/k.cu", b"// \xa9 M\xfcller\n__global__ void scale(float *x, float by) { *x *= by; }\n");
+    sandbox.run("validate in/e.toml").exits(0);
+}
+
+#[test]
+fn the_model_counts_the_shared_memory_of_ptx_or_skips_the_case() {
+    let keys = "duration = '1ms'\nthreads = 128\nblocks = '4 * sms'";
+    for (size, verdict) in [("48000", "serialized"), ("4800", "concurrent")] {
+        let rows =
+            with_ptx("", &format!(".shared .b8 t[{size}];"), keys).rows("run in/e.toml --backend model");
+        assert_eq!(rows[0]["verdict"], verdict);
+    }
+    let ran =
+        with_ptx("", ".shared .b8 t[4 * 1200];", keys).run("run in/e.toml --backend model --format csv");
+    assert_has(&ran.exits(3).rows()[0]["reason"], &["cannot tell how much shared memory `scale` declares"]);
+}
+
+#[test]
+fn with_no_compiler_the_model_skips_a_source_that_may_have_shared_memory() {
+    let sandbox = sandbox(&(EXPERIMENT.replace("k.ptx", "k.cu") + "duration = '1ms'"));
+    sandbox.write("in/tile.h", "__shared__ float tile[12000];");
+    for (start, status) in [
+        ("#include <cstdint>", "ok"),
+        ("#include \"tile.h\"", "skipped"),
+        ("#include <cub/cub.cuh>", "skipped"),
+    ] {
+        sandbox.write("in/k.cu", format!("{start}\n__global__ void scale(float *x, float by) {{}}"));
+        let mut command = sandbox.command("run in/e.toml --backend model --format csv");
+        assert_eq!(Ran::of(command.env("CONCBENCH_NVRTC", "none")).rows()[0]["status"], status, "{start}");
+    }
+}
+
 #[test]
 fn a_kernel_s_file_is_not_taken_for_an_experiment() {
     sandbox(EXPERIMENT).run("run in/k.ptx").refuses("in/k.ptx is a kernel's file");

@@ -6,7 +6,7 @@ use super::{profile::Profile, simulation::Simulation, timeline::Timeline, timing
 use crate::{
     base::{ids::IdVec, units::Ns},
     measure::outcome::{Finished, Outcome, Stop},
-    plan::{Plan, Workload},
+    plan::{Kernel, Plan, UserKernel, Workload},
     stats::Trial,
     trace::{
         OpId, Timing, Trace,
@@ -16,11 +16,8 @@ use crate::{
 
 impl Profile {
     pub fn predict(&self, plan: &Plan) -> Outcome {
-        if let Some(kernel) = plan.kernels.iter().find(|kernel| kernel.workload == Workload::Unknown) {
-            let name = &kernel.name;
-            return Err(Stop::Skipped(format!(
-                "the model cannot tell how long `{name}` runs: give it a `duration`, or measure on a GPU"
-            )));
+        if let Some(why) = plan.kernels.iter().find_map(why_unpredictable) {
+            return Err(Stop::Skipped(why));
         }
         let (trace, control) = thread::scope(|scope| {
             let control = scope.spawn(|| self.simulate(&plan.serial_control()));
@@ -68,4 +65,18 @@ impl Profile {
         trace.preemptions = timeline.preemptions;
         trace
     }
+}
+
+fn why_unpredictable(kernel: &Kernel) -> Option<String> {
+    let name = &kernel.name;
+    if kernel.workload == Workload::Unknown {
+        return Some(format!(
+            "the model cannot tell how long `{name}` runs: give it a `duration`, or measure on a GPU"
+        ));
+    }
+    let remedy = match kernel.user.as_deref().filter(|user| !user.is_shared_known())? {
+        UserKernel::Uncompiled { why, .. } => why,
+        UserKernel::Custom(_) | UserKernel::Gemm(_) => "give a cubin, or measure on a GPU",
+    };
+    Some(format!("the model cannot tell how much shared memory `{name}` declares: {remedy}"))
 }

@@ -12,6 +12,6 @@ pub use identity::is_same_file;
 pub use kind::{DRAFT_MARK, GENERATOR, Kind, RECORDING_MARK};
 pub use output_file::OutputFile;
 pub use outputs::Outputs;
-pub use read::{GZIP, decode_text, has_ending, open, read_bytes, read_text};
+pub use read::{GZIP, decode_text, has_ending, open, read_bytes, read_source, read_text};
 pub use standard::{is_standard, named, print};
 pub use write::{create, create_beside, gzip};

@@ -65,6 +65,17 @@ pub fn decode_text(path: &Path, bytes: &[u8]) -> Result<String> {
     Ok(normalized(&text))
 }
 
+/// Reads a program's source, in whose comments compilers take any bytes. It may end with a C string's zero.
+pub fn read_source(path: &Path, limit: u64) -> Result<String> {
+    let bytes = read_bytes(path, limit)?;
+    let text = decode_lossy(&bytes);
+    match text.split_once('\0') {
+        None => Ok(text),
+        Some((code, after)) if after.trim_matches(['\0', '\n']).is_empty() => Ok(code.to_owned()),
+        Some(_) => Err(not_text(path, &bytes)),
+    }
+}
+
 fn not_text(path: &Path, bytes: &[u8]) -> Error {
     let why = if bytes.starts_with(GZIP) { "is gzipped: unpack it" } else { "is not text: save it as UTF-8" };
     Error::Input(format!("{} {why}", path.display()))

@@ -86,7 +86,10 @@ fn check_types(arguments: &[Written<'_>], entry: &Entry) -> Checked<()> {
     let types = entry.parameter_types().unwrap_or_default();
     for (position, (written, c_type)) in (1..).zip(arguments.iter().zip(&types)) {
         if let Some(help) = how_to_mend(written, c_type) {
-            let given = written.scalar.map_or("a buffer".to_owned(), |scalar| scalar.to_string());
+            let given = match (&written.argument, written.scalar) {
+                (Argument::Array(array), _) => format!("a buffer of {}", array.element),
+                (_, scalar) => scalar.map(|scalar| scalar.to_string()).unwrap_or_default(),
+            };
             let name = &entry.name;
             let message =
                 format!("parameter {position} of `{name}` is `{c_type}`, and this argument is {given}");
@@ -98,15 +101,36 @@ fn check_types(arguments: &[Written<'_>], entry: &Entry) -> Checked<()> {
 
 /// `None` if the argument suits the type, or if the type is one of the user's own.
 fn how_to_mend(written: &Written<'_>, c_type: &str) -> Option<String> {
-    if c_type.ends_with('*') {
-        let is_pointer = matches!(written.argument, Argument::Array(_) | Argument::Bits(0));
-        return (!is_pointer).then(|| "give a buffer's name, or { u64 = 0 } for a null pointer".to_owned());
+    if let Some(pointee) = c_type.strip_suffix('*') {
+        return match &written.argument {
+            Argument::Array(array) => element_of(pointee)
+                .filter(|&wanted| !suits(array.element, wanted))
+                .map(|wanted| format!("give `{}` type = \"{wanted}\"", array.name)),
+            Argument::Bits(0) => None,
+            Argument::Bits(_) => Some("give a buffer's name, or { u64 = 0 } for a null pointer".to_owned()),
+        };
     }
     let wanted = scalar_of(c_type)?;
-    // C converts between signed and unsigned without changing a bit.
-    let suits =
-        written.scalar.is_some_and(|given| given == wanted || (is_integer(given) && is_integer(wanted)));
-    (!suits).then(|| format!("write {{ {wanted} = … }}"))
+    (!written.scalar.is_some_and(|given| suits(given, wanted))).then(|| format!("write {{ {wanted} = … }}"))
+}
+
+/// C converts between signed and unsigned without changing a bit.
+fn suits(given: Scalar, wanted: Scalar) -> bool {
+    given == wanted || (is_integer(given) && is_integer(wanted) && given.bytes() == wanted.bytes())
+}
+
+/// What a buffer must hold for a pointer to this type. `None` if any will do: kernels move data of every type
+/// through pointers to bytes and to vectors of integers.
+fn element_of(pointee: &str) -> Option<Scalar> {
+    let words: Vec<&str> = pointee.split(' ').filter(|word| !matches!(*word, "const" | "volatile")).collect();
+    match words.join(" ").as_str() {
+        "char" | "unsigned char" => None,
+        "__half2" => Some(Scalar::F16),
+        "__nv_bfloat162" => Some(Scalar::Bf16),
+        "float2" | "float3" | "float4" => Some(Scalar::F32),
+        "double2" | "double3" | "double4" => Some(Scalar::F64),
+        plain => scalar_of(plain),
+    }
 }
 
 fn is_integer(scalar: Scalar) -> bool {

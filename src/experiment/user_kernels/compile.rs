@@ -6,7 +6,7 @@ use encoding_rs::Encoding;
 
 use super::{
     files::{Module, Refusal, Request},
-    headers::{Header, Options},
+    headers::{Header, Options, includes},
 };
 use crate::{
     cuda::nvrtc::{Nvrtc, Unit, include_option},
@@ -18,6 +18,8 @@ const MOST_LOG_LINES: usize = 40;
 /// Where NVRTC places a mistake in a template's name or arguments.
 const INSTANCE_FILE: &str = "__nv_name_map";
 const HOST_CODE_ERRORS: [&str; 2] = ["not allowed in JIT mode", "cannot open source file"];
+/// In C++ and in inline PTX.
+const SHARED_DECLARATIONS: [&str; 2] = ["__shared__", ".shared "];
 const ARCHITECTURE_OPTIONS: [&str; 2] = ["-arch", "--gpu-architecture"];
 
 /// NVRTC has no headers of the host's, but has built in nearly all that a kernel takes from these.
@@ -56,7 +58,9 @@ pub fn compile(
 ) -> Result<Module, Refusal> {
     let nvrtc = match Nvrtc::load() {
         Ok(nvrtc) => nvrtc,
-        Err(why) => return Ok(Module::Uncompiled { why }),
+        Err(why) => {
+            return Ok(Module::Uncompiled { why, may_have_shared: may_have_shared(text, options, headers) });
+        }
     };
     // NVRTC would prefer a stand-in to the user's own header of that name.
     let missing = HOST_HEADERS.into_iter().filter(|name| !path.with_file_name(name).is_file());
@@ -84,6 +88,20 @@ pub fn compile(
         entry.name = instance.clone();
     }
     Ok(Module::Ready { image: Image::new(compiled.cubin), entries: entries.into() })
+}
+
+/// Whether the source may declare shared memory, as far as can be told with no compiler. A library's header may.
+fn may_have_shared(text: &str, options: &Options, headers: &[Header]) -> bool {
+    let is_known = |name: &str| {
+        let file = Path::new(name).file_name();
+        HOST_HEADERS.contains(&name) || headers.iter().any(|header| header.path.file_name() == file)
+    };
+    let mut texts = vec![text.into(), options.others.join(" ").into()];
+    texts.extend(headers.iter().map(|header| String::from_utf8_lossy(&header.bytes)));
+    texts.iter().any(|text| {
+        SHARED_DECLARATIONS.iter().any(|word| text.contains(word))
+            || includes(text).any(|include| !is_known(include.name))
+    })
 }
 
 fn refusal(log: &str, headers: &[Header], request: &Request) -> Refusal {

@@ -40,20 +40,60 @@ pub fn define(
     let request = request(definition, scope, around)?;
     let (image, entry) = match around.files.module(&request) {
         Ok(Module::Ready { image, entries }) => (image, find_entry(&entries, &request, definition, scope)?),
-        Ok(Module::Uncompiled { why }) => {
+        Ok(Module::Uncompiled { why, may_have_shared }) => {
             (config.blocks, _) = blocks(definition, around.device.wave(&config), scope)?;
-            return Ok((UserKernel::Uncompiled { why }, config));
+            return Ok((UserKernel::Uncompiled { why, may_have_shared }, config));
         }
         Err(refusal) => return problem(definition.span_of("file"), refusal.message, refusal.help),
     };
     check_arguments(&arguments, &entry, definition)?;
+    check_threads(threads, &entry, definition)?;
 
     config.registers = entry.registers.unwrap_or(config.registers);
-    let function = CustomFunction { image, symbol: entry.symbol, threads, dynamic_shared: shared };
-    let wave = ask_driver(&function, entry.static_shared, &mut config, definition, around)?;
+    let function = CustomFunction { image, symbol: entry.symbol.clone(), threads, dynamic_shared: shared };
+    let wave = ask_driver(&function, entry.static_shared.unwrap_or(0), &mut config, definition, around)?;
     let (total, blocks) = blocks(definition, wave, scope)?;
+    check_clusters(blocks, &entry, definition)?;
     let arguments = arguments.into_iter().map(|written| written.argument).collect();
-    Ok((UserKernel::Custom(Custom { function, blocks, arguments }), LaunchConfig { blocks: total, ..config }))
+    let custom = Custom { function, blocks, arguments, is_shared_known: entry.static_shared.is_some() };
+    Ok((UserKernel::Custom(custom), LaunchConfig { blocks: total, ..config }))
+}
+
+fn check_threads(threads: [u32; 3], entry: &Entry, definition: &Definition) -> Checked<()> {
+    let (name, span) = (&entry.name, definition.span_of("threads"));
+    if let Some(required) = entry.bounds.threads.filter(|&required| required != threads) {
+        let message = format!(
+            "`{name}` was compiled for blocks of {} threads, not {}",
+            shape(required),
+            shape(threads)
+        );
+        return problem(span, message, format!("its `.reqntid` needs threads = {}", shape(required)));
+    }
+    let total = |sizes: [u32; 3]| sizes.into_iter().fold(1, u32::saturating_mul);
+    if let Some(most) = entry.bounds.most_threads.map(total).filter(|&most| total(threads) > most) {
+        let message = format!("`{name}` takes at most {most} threads a block, and has {}", total(threads));
+        return problem(span, message, "use fewer, or raise its `__launch_bounds__`");
+    }
+    Ok(())
+}
+
+fn check_clusters(blocks: [u32; 3], entry: &Entry, definition: &Definition) -> Checked<()> {
+    let Some(cluster) = entry.bounds.cluster else { return Ok(()) };
+    if blocks.into_iter().zip(cluster).all(|(blocks, size)| blocks.is_multiple_of(size)) {
+        return Ok(());
+    }
+    let message =
+        format!("`{}` runs in clusters of {}, and has {} blocks", entry.name, shape(cluster), shape(blocks));
+    problem(definition.span_of("blocks"), message, "use a multiple of its `__cluster_dims__`")
+}
+
+/// As an experiment writes it.
+fn shape(sizes: [u32; 3]) -> String {
+    match sizes {
+        [x, 1, 1] => x.to_string(),
+        [x, y, 1] => format!("[{x}, {y}]"),
+        [x, y, z] => format!("[{x}, {y}, {z}]"),
+    }
 }
 
 fn request(definition: &Definition, scope: &Scope, around: &Surroundings<'_>) -> Checked<Request> {

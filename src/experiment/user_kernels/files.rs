@@ -64,7 +64,7 @@ pub struct Request {
 #[derive(Debug, Clone)]
 pub enum Module {
     Ready { image: Image, entries: Arc<[Entry]> },
-    Uncompiled { why: String },
+    Uncompiled { why: String, may_have_shared: bool },
 }
 
 pub struct Refusal {
@@ -127,7 +127,7 @@ fn load(path: &Path, request: &Request, parts: &mut BTreeSet<u32>) -> Result<Mod
     };
     match ending {
         Ending::Cu | Ending::Cuh => {
-            let text = files::read_text(path, limits::KERNEL_FILE_BYTES)?;
+            let text = files::read_source(path, limits::KERNEL_FILE_BYTES)?;
             parts.insert(checksum(text.as_bytes()));
             let options = Options::new(path, &request.options);
             let headers = headers(path, &text, &options.folders);
@@ -138,8 +138,10 @@ fn load(path: &Path, request: &Request, parts: &mut BTreeSet<u32>) -> Result<Mod
             Err(Refusal::new(format!("{file} is already compiled, so it takes no `options`"), "remove them"))
         }
         Ending::Ptx => {
-            let text = files::read_text(path, limits::KERNEL_FILE_BYTES)?;
+            let text = files::read_source(path, limits::KERNEL_FILE_BYTES)?;
             parts.insert(checksum(text.as_bytes()));
+            // ptxas refuses anything but ASCII, even in a comment or a file's name.
+            let text = text.replace(|c: char| !c.is_ascii(), "?");
             Ok(Module::Ready { entries: ptx_entries(&text).into(), image: Image::new(text.into_bytes()) })
         }
         Ending::Cubin => {

@@ -55,15 +55,24 @@ pub fn headers(path: &Path, text: &str, folders: &[PathBuf]) -> Vec<Header> {
     headers
 }
 
+pub struct Include<'a> {
+    pub name: &'a str,
+    is_quoted: bool,
+}
+
+pub fn includes(text: &str) -> impl Iterator<Item = Include<'_>> {
+    text.lines().filter_map(|line| {
+        let operand = line.trim_start().strip_prefix('#')?.trim_start().strip_prefix("include")?;
+        let name = operand.split(['"', '<', '>']).nth(1)?;
+        Some(Include { name, is_quoted: operand.trim_start().starts_with('"') })
+    })
+}
+
 fn included(path: &Path, text: &str, folders: &[PathBuf]) -> Vec<PathBuf> {
     let mut found = Vec::new();
-    for line in text.lines() {
-        let Some(directive) = line.trim_start().strip_prefix('#') else { continue };
-        let Some(operand) = directive.trim_start().strip_prefix("include") else { continue };
-        let Some(name) = operand.split(['"', '<', '>']).nth(1) else { continue };
-
+    for Include { name, is_quoted } in includes(text) {
         let mut places = Vec::new();
-        if operand.trim_start().starts_with('"') {
+        if is_quoted {
             places.push(path.with_file_name(name));
         }
         places.extend(folders.iter().map(|folder| folder.join(name)));

@@ -38,6 +38,8 @@ pub struct Calls {
     pub launchers: Launchers,
     /// By the name of its pointer.
     pub scratch: BTreeMap<String, Scratch>,
+    /// The most dynamic shared memory that a kernel needs, once it has been asked for.
+    shared_limit: Option<u32>,
 }
 
 impl Calls {
@@ -72,7 +74,7 @@ impl Calls {
             }
             Action::Free { buffer, stream } => memory_call(function, "buffer[#]", buffer.index(), stream),
             Action::HostWork { duration } => Line::plain(format!("host_work({duration});")),
-            Action::Set(setting) => set(plan, function, setting),
+            Action::Set(setting) => set(plan, function, setting, &mut self.shared_limit),
             Action::Lock(lock) => Line::new("take_lock(locks[#]);", &[lock.index()]),
             Action::Unlock(lock) => Line::new("locks[#].served++;", &[lock.index()]),
             Action::Arrive { at } => Line::new("await_job(#);", &[at as usize]),
@@ -159,7 +161,7 @@ pub fn is_timed_by_events(op: &Op) -> bool {
     }
 }
 
-fn set(plan: &Plan, function: &str, setting: Setting) -> Line {
+fn set(plan: &Plan, function: &str, setting: Setting, shared_limit: &mut Option<u32>) -> Line {
     let arguments = match setting {
         Setting::ReleaseThreshold(bytes) => {
             return Line::plain(format!("set_release_threshold({bytes}ull);"));
@@ -170,7 +172,7 @@ fn set(plan: &Plan, function: &str, setting: Setting) -> Line {
         Setting::KernelAttribute(kernel) => {
             // Kernels share their functions, so it must not lower the limit that another needs.
             let needs = plan.kernels.iter().map(|kernel| kernel.config.shared);
-            let bytes = needs.fold(SHARED_WITHOUT_ASKING, u32::max);
+            let bytes = shared_limit.get_or_insert_with(|| needs.fold(SHARED_WITHOUT_ASKING, u32::max));
             let entry = Entry::of(&plan.kernels[kernel]);
             return Line::plain(format!("set_attribute((const void *)({entry}), {bytes});"));
         }

@@ -1,6 +1,9 @@
 //! The prelude's kernels, and the functions that launch them.
 
-use std::fmt;
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use crate::{
     export::text::identifier,
@@ -77,24 +80,30 @@ impl Launcher {
 
 /// The launchers that a program has used so far.
 #[derive(Default)]
-pub struct Launchers(Vec<Launcher>);
+pub struct Launchers {
+    all: Vec<Launcher>,
+    /// In `all`, by kernel and counter.
+    positions: HashMap<(Kernel, u32), usize>,
+    names: HashSet<String>,
+}
 
 impl Launchers {
     pub fn iter(&self) -> impl Iterator<Item = &Launcher> {
-        self.0.iter()
+        self.all.iter()
     }
 
     /// The name of the launcher for a kernel and a counter, which is added if it is new.
     pub fn name_for(&mut self, kernel: &Kernel, counter: u32) -> String {
-        if let Some(known) = self.iter().find(|known| known.kernel == *kernel && known.counter == counter) {
+        let position = *self.positions.entry((kernel.clone(), counter)).or_insert(self.all.len());
+        if let Some(known) = self.all.get(position) {
             return known.name.clone();
         }
 
         let mut name = format!("run_{}", identifier(&kernel.name));
-        while self.iter().any(|other| other.name == name) {
-            name += &format!("_{}", self.0.len());
+        while !self.names.insert(name.clone()) {
+            name += &format!("_{position}");
         }
-        self.0.push(Launcher { name: name.clone(), kernel: kernel.clone(), counter });
+        self.all.push(Launcher { name: name.clone(), kernel: kernel.clone(), counter });
         name
     }
 }

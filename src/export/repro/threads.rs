@@ -17,7 +17,7 @@ use crate::{
 const WORKER_LOOP_INDICES: [char; 3] = ['j', 'k', 'l'];
 
 pub fn issue(plan: &Plan, calls: &mut Calls) -> String {
-    let mut lines = thread_lines(plan, ThreadId::FIRST, calls);
+    let mut lines = thread_lines(plan, &actions_by_thread(plan)[ThreadId::FIRST], calls);
 
     if !plan.arrivals.is_empty() {
         lines.insert(0, Line::plain("began = std::chrono::steady_clock::now();"));
@@ -83,8 +83,8 @@ fn restore_settings(plan: &Plan) -> Vec<Line> {
 /// Nothing, if the other threads have nothing to do.
 pub fn worker(plan: &Plan, calls: &mut Calls) -> String {
     let mut workers = Vec::new();
-    for thread in plan.threads.ids().skip(1) {
-        workers.push(thread_lines(plan, thread, calls));
+    for actions in actions_by_thread(plan).iter().skip(1) {
+        workers.push(thread_lines(plan, actions, calls));
     }
     if workers.iter().all(Vec::is_empty) {
         return String::new();
@@ -136,22 +136,24 @@ fn submits_of_each_worker(plan: &Plan) -> Option<usize> {
     of_workers.all(|count| count == first).then_some(first)
 }
 
-fn thread_lines(plan: &Plan, thread: ThreadId, calls: &mut Calls) -> Vec<Line> {
-    let mut lines = Vec::new();
-    for call in plan.calls.iter().filter(|call| call.thread == thread) {
-        if let Action::Signal(barrier) = call.action
-            && !is_awaited(plan, barrier)
-        {
-            continue;
-        }
-        if let Some(line) = calls.line(plan, call.action) {
-            lines.push(line);
-        }
-    }
-    lines
+fn thread_lines(plan: &Plan, actions: &[Action], calls: &mut Calls) -> Vec<Line> {
+    actions.iter().filter_map(|&action| calls.line(plan, action)).collect()
 }
 
-fn is_awaited(plan: &Plan, wanted: BarrierId) -> bool {
-    let mut actions = plan.calls.iter().map(|call| call.action);
-    actions.any(|action| matches!(action, Action::Await { barrier, count: 1.. } if barrier == wanted))
+/// Without the signals that nothing waits for.
+fn actions_by_thread(plan: &Plan) -> IdVec<ThreadId, Vec<Action>> {
+    let mut awaited: HashSet<BarrierId> = HashSet::new();
+    for call in &plan.calls {
+        if let Action::Await { barrier, count: 1.. } = call.action {
+            awaited.insert(barrier);
+        }
+    }
+
+    let mut by_thread = IdVec::filled(Vec::new(), plan.threads.len());
+    for call in &plan.calls {
+        if !matches!(call.action, Action::Signal(barrier) if !awaited.contains(&barrier)) {
+            by_thread[call.thread].push(call.action);
+        }
+    }
+    by_thread
 }

@@ -2,7 +2,7 @@
 
 use elf::{ElfBytes, abi, endian::LittleEndian};
 
-use super::Entry;
+use super::{Bounds, Entry};
 
 /// In a symbol's `st_other`.
 const IS_ENTRY: u8 = 0x10;
@@ -14,9 +14,15 @@ const LARGE_PARAMETER: u8 = 0x45;
 const PARAMETER_SIZE_SHIFT: u32 = 18;
 /// A symbol's index, and a count.
 const REGISTERS: u8 = 0x2f;
-/// In a file with this section, each kernel's shared memory begins with the driver's own bytes.
-const RESERVED_SECTION: &str = ".nv.shared.reserved.0";
+// Each is three dimensions.
+const MOST_THREADS: u8 = 0x05;
+const REQUIRED_THREADS: u8 = 0x10;
+const CLUSTER: u8 = 0x3d;
+/// From this architecture on, each kernel's shared memory begins with the driver's own bytes.
+const FIRST_WITH_RESERVED_SHARED: u32 = 90;
 const RESERVED_SHARED_BYTES: u64 = 1024;
+/// From this version of the ELF ABI on, the architecture is the second byte of the flags, and not the first.
+const ABI_WITH_MOVED_ARCHITECTURE: u8 = 8;
 
 type File<'a> = ElfBytes<'a, LittleEndian>;
 
@@ -43,9 +49,14 @@ pub fn entries(bytes: &[u8]) -> Option<Vec<Entry>> {
             (REGISTERS, &[of, count]) if of == index => Some(count),
             _ => None,
         });
-        let parameters = parameters(&attributes(&file, &format!(".nv.info.{name}"))?);
-        let static_shared = static_shared(&file, name)?;
-        entries.push(Entry { registers, static_shared, ..Entry::new(name, parameters) });
+        let own = attributes(&file, &format!(".nv.info.{name}"))?;
+        let bounds = Bounds {
+            threads: dimensions(&own, REQUIRED_THREADS),
+            most_threads: dimensions(&own, MOST_THREADS),
+            cluster: dimensions(&own, CLUSTER),
+        };
+        let static_shared = Some(static_shared(&file, name)?);
+        entries.push(Entry { registers, static_shared, bounds, ..Entry::new(name, parameters(&own)) });
     }
     Some(entries)
 }
@@ -53,10 +64,19 @@ pub fn entries(bytes: &[u8]) -> Option<Vec<Entry>> {
 fn static_shared(file: &File<'_>, symbol: &str) -> Option<u32> {
     let section = file.section_header_by_name(&format!(".nv.shared.{symbol}")).ok()?;
     let mut bytes = section.map_or(0, |section| section.sh_size);
-    if file.section_header_by_name(RESERVED_SECTION).ok()?.is_some() {
+    if architecture(file) >= FIRST_WITH_RESERVED_SHARED {
         bytes = bytes.saturating_sub(RESERVED_SHARED_BYTES);
     }
     bytes.try_into().ok()
+}
+
+fn architecture(file: &File<'_>) -> u32 {
+    let byte = usize::from(file.ehdr.abiversion >= ABI_WITH_MOVED_ARCHITECTURE);
+    file.ehdr.e_flags.to_le_bytes()[byte].into()
+}
+
+fn dimensions(attributes: &[Attribute], id: u8) -> Option<[u32; 3]> {
+    attributes.iter().find(|attribute| attribute.id == id)?.words[..].try_into().ok()
 }
 
 fn parameters(attributes: &[Attribute]) -> Vec<u32> {
@@ -92,4 +112,16 @@ fn attributes(file: &File<'_>, section: &str) -> Option<Vec<Attribute>> {
         }
     }
     Some(attributes)
+}
+
+#[test]
+fn every_compiler_s_cubin_gives_the_kernel_s_own_shared_memory_and_bounds() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/kernels");
+    for name in ["nvrtc12.6_sm89", "nvrtc12.6_sm90", "nvrtc13.0_sm89", "nvrtc13.0_sm90"] {
+        let mut entries = entries(&std::fs::read(folder.join(format!("{name}.cubin"))).unwrap()).unwrap();
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        let found: Vec<_> =
+            entries.iter().map(|entry| (entry.static_shared, entry.bounds.most_threads)).collect();
+        assert_eq!(found, [(Some(0), None), (Some(4000), Some([128, 1, 1])), (Some(0), None)], "{name}");
+    }
 }

@@ -79,14 +79,27 @@ pub struct Entry {
     pub parameters: Vec<u32>,
     /// For each thread. PTX does not say.
     pub registers: Option<u32>,
-    /// The bytes of its `__shared__` variables. For PTX it is 0.
-    pub static_shared: u32,
+    /// The bytes of its `__shared__` variables, if the module tells.
+    pub static_shared: Option<u32>,
+    pub bounds: Bounds,
+}
+
+/// The launches that a kernel was compiled for. The driver refuses any other.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Bounds {
+    /// A block has exactly this shape.
+    pub threads: Option<[u32; 3]>,
+    /// From `__launch_bounds__`: a block has at most the product of these.
+    pub most_threads: Option<[u32; 3]>,
+    /// From `__cluster_dims__`: the grid is made of whole clusters.
+    pub cluster: Option<[u32; 3]>,
 }
 
 impl Entry {
     fn new(symbol: &str, parameters: Vec<u32>) -> Self {
         let name = demangle(symbol, DemangleOptions::new().no_params()).unwrap_or_else(|| symbol.to_owned());
-        Self { symbol: symbol.to_owned(), name, parameters, registers: None, static_shared: 0 }
+        let bounds = Bounds::default();
+        Self { symbol: symbol.to_owned(), name, parameters, registers: None, static_shared: None, bounds }
     }
 
     /// As C++ writes them. Only a mangled symbol tells them.

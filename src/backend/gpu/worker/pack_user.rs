@@ -62,7 +62,7 @@ impl Packer<'_> {
         match user {
             UserKernel::Custom(custom) => self.pack_custom(op, kernel, custom).map(PackedOp::Custom),
             UserKernel::Gemm(gemm) => self.pack_gemm(op, gemm).map(PackedOp::Gemm),
-            UserKernel::Uncompiled { why } => Err(CudaError::Unavailable(why.clone())),
+            UserKernel::Uncompiled { why, .. } => Err(CudaError::Unavailable(why.clone())),
         }
     }
 
