@@ -148,11 +148,13 @@ fn the_catalogue_is_predicted_to_have_room_from_the_thresholds() {
 #[test]
 fn a_draft_keeps_the_file_that_it_replaces() {
     let sandbox = Sandbox::new().linking("tests/traces");
-    sandbox.write("mine.toml", "edited");
     let command = "analyze traces/torch_item.json.gz --draft mine.toml";
+    sandbox.run(command).exits(0);
+    let edited = sandbox.read("mine.toml").replace("A profiler trace", "Mine");
+    sandbox.write("mine.toml", &edited);
     sandbox.run(command).exits(0).says("kept as mine.toml.1.bak");
     sandbox.run(command).exits(0);
-    assert_eq!(sandbox.read("mine.toml.1.bak"), "edited");
+    assert_eq!(sandbox.read("mine.toml.1.bak"), edited);
     assert!(!sandbox.path("mine.toml.2.bak").exists());
 }
 

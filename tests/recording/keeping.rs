@@ -19,6 +19,7 @@ fn a_recording_with_no_work_replaces_nothing() {
             .exits(code);
         assert_eq!(machine.read("t"), good);
     }
+    machine.write("train.py", "from fake_cuda import *; cuda.cuInit(0); cuda.cudaLaunchKernel(0, 1)");
     machine.finish(machine.recorder("--trace t").env("FAKE_SUBSCRIBED", "1")).exits(3);
     machine.write("train.py", "import os, time; os.kill(os.getppid(), 2); time.sleep(100)");
     machine.record("--trace t").exits(130).says("t is left as it was");

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use crate::{
     HOSTILE, case,
     common::{Sandbox, assert_fits_a_terminal, assert_has, committed},
+    measured_later,
 };
 
 const NAME: &str = "pageable_memcpy";
@@ -11,17 +12,15 @@ const NAME: &str = "pageable_memcpy";
 fn pair(edit: impl FnOnce(&mut Value)) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.measured("base", NAME, |_| {});
-    sandbox.measured("new", NAME, edit);
+    sandbox.measured("new", NAME, |record| {
+        measured_later(record);
+        edit(record);
+    });
     sandbox
 }
 
 fn serialize(record: &mut Value) {
     case(record, "pinned")["summary"] = case(record, "pageable")["summary"].clone();
-}
-
-/// So that it is no copy of the baseline.
-fn measured_later(record: &mut Value) {
-    record["provenance"]["date"] = json!("2099-01-01T00:00:00Z");
 }
 
 /// Gives a case the spans `first`, `first + step` and so on, in 15 trials.
@@ -165,7 +164,7 @@ fn the_gate_refuses_what_it_cannot_judge() {
 
 #[test]
 fn the_baseline_is_the_folder_itself_and_every_later_run_is_judged() {
-    let sandbox = pair(measured_later);
+    let sandbox = pair(|_| {});
     sandbox.measured("base/run-2", NAME, serialize);
     assert_has(&sandbox.run("compare base new --check").exits(0).err, &["without the 1 set under it"]);
     assert_has(&sandbox.run("compare base base/run-2 --check").exits(1).out, &["1 set against"]);

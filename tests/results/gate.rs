@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::{
     case,
     common::{Ran, Sandbox, assert_has, committed, gzip, repository},
+    measured_later,
 };
 
 const NAME: &str = "pageable_memcpy";
@@ -110,7 +111,7 @@ fn an_unfinished_baseline_is_refused() {
     sandbox.run("compare whole part --check").exits(1);
 
     // A run that stopped between two experiments leaves no mark in the files that it saved.
-    sandbox.measured("more", NAME, |_| {});
+    sandbox.measured("more", NAME, measured_later);
     sandbox.measured("more", "mps", |_| {});
     sandbox.run("compare whole more --check").exits(0).says("the baseline has no result to check against");
 }

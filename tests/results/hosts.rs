@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     case,
     common::{Row, Sandbox, assert_has},
+    measured_later,
 };
 
 const GATE: &str = "compare base new --check --tolerance 5%";
@@ -124,6 +125,7 @@ fn common_judges_only_the_experiments_that_both_sets_have() {
     {
         sandbox.measured(set, experiment, |_| {});
     }
+    sandbox.measured("new", "mps", measured_later);
     sandbox.run("compare base new --check").exits(1);
     sandbox.run("compare base new --check --common").exits(0).says("leaves out 1 experiment");
     assert!(sandbox.rows("compare new base --common").iter().all(|row| row["experiment"] == "mps"));

@@ -50,6 +50,11 @@ impl Sandbox {
     }
 }
 
+/// So that it is no copy of the baseline.
+fn measured_later(record: &mut Value) {
+    record["provenance"]["date"] = json!("2099-01-01T00:00:00Z");
+}
+
 fn case<'a>(record: &'a mut Value, variant: &str) -> &'a mut Value {
     record["cases"].as_array_mut().unwrap().iter_mut().find(|case| case["variant"] == variant).unwrap()
 }

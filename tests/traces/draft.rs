@@ -114,10 +114,10 @@ fn what_an_experiment_cannot_hold_is_refused_and_nothing_is_written() {
     let sandbox = Sandbox::new();
     let minute = json!([{"ph": "X", "cat": "kernel", "name": "k", "ts": 1, "dur": 60_000_000}]);
     sandbox.write("t.json", minute.to_string());
-    sandbox.write("draft.toml", "mine");
+    sandbox.write("draft.toml", "");
     sandbox.run("analyze t.json").exits(0);
     sandbox.run("analyze t.json --draft draft.toml").refuses("Pick a window");
-    assert_eq!(sandbox.read("draft.toml"), "mine");
+    assert_eq!(sandbox.read("draft.toml"), "");
 }
 
 #[test]
