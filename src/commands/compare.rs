@@ -23,7 +23,6 @@ use crate::{
     results::{
         Origin,
         compare::Comparison,
-        siblings,
         store::{self, Found, ResultSet, Unread},
     },
 };
@@ -141,7 +140,7 @@ fn load(args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
         return Err(Error::Input("--range, --from and --to are for comparing traces".to_owned()));
     } else if args.check || sets.len() > 2 {
         // Two files can be shown side by side whatever they hold, but a gate would find every case missing.
-        sets = siblings::join(sets);
+        sets = store::join_siblings(sets);
     }
 
     if let [only] = &sets[..] {

@@ -17,7 +17,6 @@ use crate::{
     results::{
         CaseResult, Origin, Record,
         compare::set_names,
-        siblings,
         store::{self, ResultSet},
     },
     trace::{Packed, Trace},
@@ -108,7 +107,7 @@ fn load(paths: &[PathBuf]) -> Result<Vec<ResultSet>> {
     for path in paths {
         sets.extend(store::load(path)?);
     }
-    Ok(siblings::join(sets))
+    Ok(store::join_siblings(sets))
 }
 
 /// Warns of each trace that cannot be read, and makes sure that some trace can.

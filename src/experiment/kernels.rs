@@ -3,14 +3,12 @@
 use std::collections::HashMap;
 
 use super::{
-    arrays::Arrays,
     expr::Value,
     limits,
     node::{Definition, Field, Fields},
     scope::{Scope, WAVE, if_defined},
     source::{Checked, problem},
-    types::Experiment,
-    user_kernels::{self, Inspect, Surroundings, UserKind},
+    user_kernels::{self, Surroundings, UserKind},
 };
 use crate::{
     base::{
@@ -52,15 +50,7 @@ pub struct Kernels<'a> {
 }
 
 impl<'a> Kernels<'a> {
-    pub fn define(
-        experiment: &'a Experiment,
-        params: &Scope,
-        device: &'a DeviceProps,
-        inspect: Inspect<'a>,
-    ) -> Checked<Self> {
-        let definitions = &experiment.kernels;
-        let arrays = Arrays::define(&experiment.buffers, params)?;
-        let around = Surroundings { arrays, files: &experiment.files, device, inspect };
+    pub fn define(definitions: &'a [Definition], params: &Scope, around: Surroundings<'a>) -> Checked<Self> {
         let mut scope = params.clone();
         let mut fixed = HashMap::new();
         for definition in definitions {

@@ -1,7 +1,11 @@
 //! How much an experiment may ask for. Each limit is far above real use, and is checked before
 //! anything is allocated or run.
 
-use crate::base::units::{GIB, MIB, Ns, SECOND};
+use super::source::{Checked, Span, problem};
+use crate::{
+    base::units::{GIB, MIB, Ns, SECOND},
+    plan::limits::OPERATIONS,
+};
 
 pub const FILE_BYTES: u64 = 16 * MIB;
 pub const KERNEL_FILE_BYTES: u64 = 64 * MIB;
@@ -16,11 +20,11 @@ pub const TEXT_BYTES: usize = 4_096;
 /// Variants times sweep points.
 pub const CASES: usize = 10_000;
 /// In all the cases of one experiment.
-pub const ALL_OPERATIONS: u64 = 20_000_000;
+const ALL_OPERATIONS: u64 = 20_000_000;
 /// Steps that make no call, such as those that `when` leaves out, in all the cases of one experiment.
-pub const IDLE_STEPS: u64 = 4_000_000;
+const IDLE_STEPS: u64 = 4_000_000;
 /// Each operation allows this many more of them.
-pub const IDLE_STEPS_PER_OPERATION: u64 = 32;
+const IDLE_STEPS_PER_OPERATION: u64 = 32;
 /// In one case.
 pub const STREAMS: u64 = 4_096;
 pub const PROCESSES: u64 = 32;
@@ -42,3 +46,40 @@ pub const STAMPED_BLOCKS: u64 = 1_000_000;
 pub const BYTES: u64 = 256 * GIB;
 pub const TRIALS: u64 = 100_000;
 pub const RUNS: u64 = 1000;
+
+/// What the cases of one experiment have used so far.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Budget {
+    /// Of the cases before the one that is being planned.
+    earlier_operations: u64,
+    idle_steps: u64,
+}
+
+impl Budget {
+    pub fn end_case(&mut self, operations: u64) {
+        self.earlier_operations += operations;
+    }
+
+    /// A step or a round of a loop that made no call.
+    pub fn count_idle_step(&mut self) {
+        self.idle_steps += 1;
+    }
+
+    /// Refuses the step at `span` if the case's `operations` pass a limit, or will with those `to_come`.
+    pub fn check(&self, span: &Span, operations: u64, to_come: u64) -> Checked<()> {
+        if operations.saturating_add(to_come) > OPERATIONS {
+            let message = format!("the case is over the limit of {OPERATIONS} operations");
+            return problem(span, message, "repeat less");
+        }
+        let all_operations = self.earlier_operations + operations;
+        if all_operations > ALL_OPERATIONS {
+            let message = format!("the cases together are over the limit of {ALL_OPERATIONS} operations");
+            return problem(span, message, "sweep fewer values, or repeat less");
+        }
+        if self.idle_steps > IDLE_STEPS + IDLE_STEPS_PER_OPERATION * all_operations {
+            let message = format!("the steps that make no call are over the limit of {IDLE_STEPS}");
+            return problem(span, message, "put `when` on the loop, or repeat less");
+        }
+        Ok(())
+    }
+}

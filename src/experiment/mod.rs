@@ -1,18 +1,14 @@
 //! Experiment files: reading them, and the cases that they describe.
 
 mod arrays;
-mod budget;
 mod cases;
 pub mod catalogue;
-mod command;
 mod expect;
 pub mod expr;
 mod facts;
-mod host_sizing;
 mod kernels;
 pub mod keys;
 pub mod limits;
-mod nesting;
 mod node;
 mod planned;
 mod read;
@@ -29,6 +25,6 @@ pub use cases::{Case, Override};
 #[cfg(test)]
 pub use expect::Expectation;
 pub use planned::Planned;
-pub use read::is_identifier;
+pub use scope::is_identifier;
 pub use types::Experiment;
 pub use user_kernels::{Inspect, NO_DRIVER};

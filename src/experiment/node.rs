@@ -1,11 +1,11 @@
 //! TOML values that remember where they were written.
 
 use toml::de::{DeTable, DeValue};
+use toml_parser::lexer::TokenKind;
 
 use super::{
     expr::Value,
     keys::Key,
-    nesting,
     source::{Checked, Span, WHOLE_FILE, problem},
 };
 use crate::base::error::suggest;
@@ -107,7 +107,7 @@ pub fn parse(text: &str) -> Checked<Node> {
 
     let span = error.span().unwrap_or(WHOLE_FILE);
     let offset = error.span().map_or(text.len(), |span| span.start);
-    if nesting::is_too_deep(text, offset) {
+    if is_too_deep(text, offset) {
         return problem(&span, "the nesting is over the limit", "use fewer levels");
     }
     let line = text.lines().nth(text.as_bytes()[..offset].iter().filter(|&&byte| byte == b'\n').count());
@@ -234,5 +234,54 @@ impl Node {
     pub fn get(&self, key: &str) -> Option<&Node> {
         let Data::Table(entries) = &self.data else { return None };
         entries.iter().find(|entry| entry.key == key).map(|entry| &entry.node)
+    }
+}
+
+/// The library reads this many brackets within brackets, and this many parts of a dotted key.
+const MOST_LEVELS: usize = 80;
+
+/// Whether what begins at or before the byte `offset` is nested past what the library reads. It has one error
+/// for that and for what is not TOML.
+fn is_too_deep(text: &str, offset: usize) -> bool {
+    let mut open_brackets = 0_usize;
+    let mut key_parts = 1;
+    for token in toml_parser::Source::new(text).lex() {
+        if token.span().start() > offset {
+            break;
+        }
+        match token.kind() {
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => open_brackets += 1,
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                open_brackets = open_brackets.saturating_sub(1);
+            }
+            TokenKind::Dot => key_parts += 1,
+            TokenKind::Equals | TokenKind::Comma | TokenKind::Newline => key_parts = 1,
+            _ => {}
+        }
+        if open_brackets > MOST_LEVELS || key_parts > MOST_LEVELS {
+            return true;
+        }
+    }
+    false
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn too_deep_is_what_the_library_refuses() {
+        for levels in [MOST_LEVELS, MOST_LEVELS + 1] {
+            let lists = format!("a = {}{}", "[".repeat(levels), "]".repeat(levels));
+            let dotted = format!("{} = 1", vec!["a"; levels].join("."));
+            let quoted = format!("a = '{0}' # {0}", "[.".repeat(levels));
+            for text in [lists, dotted, quoted] {
+                assert_eq!(
+                    is_too_deep(&text, text.len()),
+                    toml::de::DeTable::parse(&text).is_err(),
+                    "{text}"
+                );
+            }
+        }
     }
 }

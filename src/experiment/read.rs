@@ -8,7 +8,7 @@ use super::{
     keys::{self, Key, Kind},
     limits,
     node::{self, Data, Definition, Entry, Field, Fields, MOVE_STEPS_UP, Node},
-    scope::{SMS, Scope, WAVE},
+    scope::{RESERVED_NAMES, Scope, is_param_name},
     source::{Checked, Source, WHOLE_FILE, problem},
     steps::{Step, verbs},
     types::{Experiment, Variant},
@@ -16,8 +16,6 @@ use super::{
 };
 use crate::base::error::{Result, suggest};
 
-/// These already mean something in an expression.
-const RESERVED_NAMES: [&str; 7] = [SMS, WAVE, "true", "false", "and", "or", "not"];
 /// A driver's variable with one of these in its name makes it load or write a file.
 const MARKS_OF_FILE_VARIABLES: [&str; 5] = ["INJECTION", "PATH", "DIRECTORY", "_FILE", "_PIPE"];
 const DEVICE_CHOOSING_VARIABLES: [&str; 2] = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"];
@@ -175,15 +173,6 @@ fn check_param_name(entry: &Entry) -> Checked<()> {
         return problem(&entry.key_span, format!("`{name}` cannot name a param"), help);
     }
     Ok(())
-}
-
-pub(super) fn is_param_name(name: &str) -> bool {
-    is_identifier(name) && !RESERVED_NAMES.contains(&name)
-}
-
-pub fn is_identifier(name: &str) -> bool {
-    name.starts_with(|c: char| c.is_alphabetic() || c == '_')
-        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
 
 /// The values of one swept param. There is at least one.

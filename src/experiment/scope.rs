@@ -17,6 +17,17 @@ use crate::base::{
 
 /// In a kernel's `blocks`, how many of its blocks fill the device.
 pub const WAVE: &str = "wave";
+/// These already mean something in an expression.
+pub const RESERVED_NAMES: [&str; 7] = [SMS, WAVE, "true", "false", "and", "or", "not"];
+
+pub(super) fn is_param_name(name: &str) -> bool {
+    is_identifier(name) && !RESERVED_NAMES.contains(&name)
+}
+
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+}
 
 /// How many SMs the device has.
 pub const SMS: &str = "sms";

@@ -3,6 +3,5 @@
 pub mod device;
 pub mod host;
 pub mod machine;
-mod resources;
 pub mod stand_ins;
 pub mod variables;

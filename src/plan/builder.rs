@@ -7,8 +7,10 @@ use super::{
     arrivals::{Pace, Sources},
     environment::Environment,
     kernel::{Kernel, Workload},
-    program::ProgramCopy,
-    types::{Action, BarrierId, Buffer, BufferId, Call, Graph, GraphId, KernelId, LockId, Op, Plan, Task},
+    types::{
+        Action, BarrierId, Buffer, BufferId, Call, Graph, GraphId, KernelId, LockId, Op, Plan, ProgramCopy,
+        Task,
+    },
 };
 use crate::{
     base::ids::{Id, Interner, ids},

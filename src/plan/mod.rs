@@ -13,18 +13,14 @@ mod environment;
 mod graph;
 mod kernel;
 pub mod limits;
-mod program;
 mod skeleton;
 #[cfg(test)]
 mod tests;
 mod types;
-mod user_kernel;
 
 pub use array::{Array, Ends, Fill, Scalar};
 pub use arrivals::{Pace, Spacing};
 pub use builder::{Builder, MAIN_THREAD};
 pub use environment::Environment;
-pub use kernel::{Kernel, Workload};
-pub use program::{JobsPerRange, ProgramCopy};
-pub use types::*;
-pub use user_kernel::{Argument, Custom, CustomFunction, Gemm, UserKernel};
+pub use kernel::{Argument, Custom, CustomFunction, Gemm, Kernel, UserKernel, Workload};
+pub use types::{JobsPerRange, ProgramCopy, *};

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    array::Ends, environment::Environment, kernel::Kernel, program::ProgramCopy, user_kernel::UserKernel,
+    array::Ends,
+    environment::Environment,
+    kernel::{Kernel, UserKernel},
 };
 use crate::{
     base::{
@@ -240,5 +242,27 @@ impl Plan {
             | Action::Signal(_)
             | Action::Await { .. } => None,
         }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProgramCopy {
+    pub process: ProcessId,
+    /// What each `{name}` in the command stands for.
+    pub params: BTreeMap<String, String>,
+    pub jobs_per_range: JobsPerRange,
+}
+
+/// How many jobs one NVTX range counts as.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum JobsPerRange {
+    Fixed(u32),
+    /// The number that the program gave the range.
+    Payload,
+}
+
+impl Plan {
+    pub fn runs_program(&self) -> bool {
+        !self.program_copies.is_empty()
     }
 }

@@ -8,8 +8,6 @@ mod progress;
 mod record;
 mod relative;
 pub mod repeats;
-pub mod siblings;
-mod slot;
 pub mod store;
 
 pub use progress::Shortfall;

@@ -1,6 +1,9 @@
 //! The source keeps to docs/architecture.md.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
 use crate::common::{committed, repository};
 
@@ -61,28 +64,45 @@ fn first_word(text: &str) -> String {
     text.trim_start().chars().take_while(|&c| c.is_alphanumeric() || c == '_').collect()
 }
 
-/// Gives how many imports it has checked.
-fn check_imports(path: &Path, later: &[String]) -> usize {
+/// Each file at or beneath `path`, with each top-level module that it imports.
+fn all_imports(path: &Path) -> Vec<(PathBuf, String)> {
     if path.is_dir() {
-        return fs::read_dir(path).unwrap().map(|entry| check_imports(&entry.unwrap().path(), later)).sum();
+        return fs::read_dir(path).unwrap().flat_map(|entry| all_imports(&entry.unwrap().path())).collect();
     }
     if path.extension().is_none_or(|ending| ending != "rs") || path.ends_with("tests.rs") {
-        return 0;
+        return Vec::new();
     }
-    let imports = imports(&fs::read_to_string(path).unwrap());
-    assert_eq!(imports.iter().find(|name| later.contains(name)), None, "in {}", path.display());
-    imports.len()
+    imports(&fs::read_to_string(path).unwrap()).into_iter().map(|name| (path.to_owned(), name)).collect()
 }
+
+/// Folders that use a module below them: a fix is replayed in the model, and an import is analyzed as it is cut.
+const EXCEPTIONS: [(&str, &str); 5] = [
+    ("src/graph", "kernels"),
+    ("src/graph", "plan"),
+    ("src/graph", "backend"),
+    ("src/import/assemble", "graph"),
+    ("src/import/assemble", "stats"),
+];
 
 #[test]
 fn a_module_uses_only_those_above_it_in_the_table() {
     let mut modules = documented();
     modules.retain(|module| !module.contains('/'));
+    let mut wrong_way = Vec::new();
     let mut checked = 0;
     for (index, module) in modules.iter().enumerate() {
-        checked += check_imports(&repository("src").join(module), &modules[index + 1..]);
+        let imports = all_imports(&repository("src").join(module));
+        checked += imports.len();
+        wrong_way.extend(imports.into_iter().filter(|(_, name)| modules[index + 1..].contains(name)));
     }
-    assert!(checked > 500, "{checked}");
+    assert!(checked > 300, "{checked}");
+
+    for (folder, module) in EXCEPTIONS {
+        let before = wrong_way.len();
+        wrong_way.retain(|(file, name)| !(file.starts_with(repository(folder)) && name == module));
+        assert!(wrong_way.len() < before, "{folder} no longer uses {module}: remove the exception");
+    }
+    assert_eq!(wrong_way, []);
 }
 
 /// The anchor that GitHub gives a heading.

@@ -9,7 +9,6 @@ mod copies;
 mod host;
 mod host_funcs;
 mod order;
-mod predict;
 mod profile;
 pub mod sharing;
 mod simulation;

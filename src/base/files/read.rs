@@ -10,7 +10,7 @@ use std::{
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-use super::standard::is_standard;
+use super::is_standard;
 use crate::base::{
     error::{Error, Result},
     units::write_size,

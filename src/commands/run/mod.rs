@@ -5,7 +5,6 @@ mod check;
 mod execute;
 mod prepare;
 mod printing;
-mod program;
 mod progress;
 mod selection;
 

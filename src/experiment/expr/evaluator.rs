@@ -4,10 +4,8 @@
 use std::cell::Cell;
 
 use super::{
-    cursor::{Cursor, is_in_name},
-    function::Function,
+    cursor::{self, Cursor, is_in_name},
     operator::{Arithmetic, Comparison, Logic},
-    quantity,
     value::{Fault, Outcome, Value, invalid},
 };
 use crate::{base::units::write_time, experiment::limits};
@@ -227,7 +225,7 @@ impl<'a> Parser<'a> {
         self.cursor.skip_spaces();
         let Some(first) = self.cursor.rest.chars().next() else { return invalid("a value is missing") };
         match first {
-            '0'..='9' | '.' => quantity::read(&mut self.cursor),
+            '0'..='9' | '.' => cursor::read_quantity(&mut self.cursor),
             '(' => {
                 self.cursor.expect("(")?;
                 let value = self.expression()?;
@@ -338,5 +336,43 @@ impl<'a> Parser<'a> {
             return Ok(SKIPPED);
         }
         operator.apply(&self.evaluator.resolve(a)?, &self.evaluator.resolve(b)?)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Function {
+    /// Takes one number.
+    Round(Rounding),
+    /// Takes any number of values, and combines them two at a time.
+    Reduce(Arithmetic),
+}
+
+impl Function {
+    pub fn named(name: &str) -> Outcome<Self> {
+        match name {
+            "min" => Ok(Self::Reduce(Arithmetic::Min)),
+            "max" => Ok(Self::Reduce(Arithmetic::Max)),
+            "floor" => Ok(Self::Round(Rounding::Down)),
+            "ceil" => Ok(Self::Round(Rounding::Up)),
+            "round" => Ok(Self::Round(Rounding::Nearest)),
+            _ => invalid(format!("`{name}` is not a function: there are min, max, floor, ceil and round")),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Rounding {
+    Down,
+    Up,
+    Nearest,
+}
+
+impl Rounding {
+    pub fn apply(self, n: f64) -> f64 {
+        match self {
+            Self::Down => n.floor(),
+            Self::Up => n.ceil(),
+            Self::Nearest => n.round(),
+        }
     }
 }

@@ -2,9 +2,7 @@
 
 mod cursor;
 mod evaluator;
-mod function;
 mod operator;
-mod quantity;
 #[cfg(test)]
 mod tests;
 mod value;

@@ -10,10 +10,8 @@ mod lock;
 mod memory;
 mod planner;
 mod program;
-mod rounds;
 mod settings;
 mod sync;
-mod threads;
 
 use planner::Verb;
 pub use planner::{Planner, Step};
@@ -26,7 +24,6 @@ const FAMILIES: &[&[Verb]] = &[
     memory::VERBS,
     host::VERBS,
     flow::VERBS,
-    threads::VERBS,
     graph::VERBS,
     job::VERBS,
     lock::VERBS,

@@ -5,10 +5,9 @@ use std::collections::{HashMap, HashSet};
 use crate::{
     base::keyword::Keyword,
     experiment::{
-        budget::Budget,
         kernels::Kernels,
         keys::{self, Key, Kind},
-        limits,
+        limits::{self, Budget},
         node::{Field, Fields},
         scope::Scope,
         source::{Checked, problem},

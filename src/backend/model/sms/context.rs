@@ -6,10 +6,8 @@ use std::{
 };
 
 use super::{
-    flows::{Batch, Demand, Flow, Flows, memory_group},
-    partition::SmRange,
-    placement::{Footprint, Placed, SmArray, SmId, count_blocks},
-    rates::{BlockWork, MEMORY_ADVANTAGES},
+    flows::{Batch, BlockWork, Demand, Flow, Flows, MEMORY_ADVANTAGES, memory_group},
+    placement::{Footprint, Placed, SmArray, SmId, SmRange, count_blocks},
 };
 use crate::{
     backend::model::{

@@ -5,11 +5,9 @@
 
 mod context;
 mod flows;
-mod partition;
 mod placement;
-mod rates;
 
-use self::{context::Context, partition::SmRange};
+use self::{context::Context, placement::SmRange};
 use super::{profile::Profile, timeline::Timeline};
 use crate::{
     base::{
@@ -46,7 +44,7 @@ impl<'a> Sms<'a> {
             plan,
             profile,
             contexts: (0..count).map(|_| Context::new(plan, profile)).collect(),
-            usable: partition::usable_sms(plan, &profile.device)?,
+            usable: placement::usable_sms(plan, &profile.device)?,
             priorities: plan.priorities(),
             active: ProcessId::FIRST,
             turn_start: 0,
