@@ -1,5 +1,6 @@
 # Measures on every GPU, and compares each with its baseline in results/. To use it, copy it into
-# .github/workflows/ and give each self-hosted runner its GPU's name as a label.
+# .github/workflows/ and give each self-hosted runner its GPU's name as a label. The runners must be
+# of version 2.327.1 or later, which has the Node 24 that these actions run on.
 name: GPU matrix
 
 on:
@@ -23,11 +24,11 @@ jobs:
       # Each is a runner's label, and a folder in results/.
       gpus: '["h100", "h200"]'
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       # This binary runs on glibc 2.28 and later. One from `cargo build` would need this machine's.
       - run: ci/build-wheel.sh dist --release
       - run: tar -xzf dist/*.tar.gz -C dist --strip-components 1
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: concbench
           path: dist/concbench
@@ -46,8 +47,8 @@ jobs:
       # Fresh processes for each case. Intervals and the timing gate rest on them.
       RUNS: 6
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           name: concbench
           path: bin
@@ -56,7 +57,7 @@ jobs:
       - run: exec ci/gpu-measure.sh bin/concbench "measured/$GPU"
         timeout-minutes: 30
       - if: ${{ always() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: results-${{ matrix.gpu }}
           path: measured
@@ -71,12 +72,12 @@ jobs:
     env:
       GPUS: ${{ join(fromJSON(needs.build.outputs.gpus), ' ') }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - uses: actions/download-artifact@v7
         with:
           name: concbench
           path: bin
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v7
         with:
           pattern: results-*
           merge-multiple: true
@@ -86,7 +87,7 @@ jobs:
           read -ra gpus <<<"$GPUS"
           ci/gpu-compare.sh bin/concbench results measured report "${gpus[@]}"
       - if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v6
         with:
           name: report
           path: report

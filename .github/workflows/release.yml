@@ -14,7 +14,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v5
       - run: ci/build-wheel.sh dist --release
       - run: ci/check-wheel.sh dist
       - name: Check that the tag is the version
@@ -22,7 +22,7 @@ jobs:
         run: ls dist/concbench-"${GITHUB_REF_NAME#v}"-*.tar.gz
       - run: sha256sum -- *.whl *.tar.gz >SHA256SUMS
         working-directory: dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: dist
           path: dist

@@ -5,12 +5,26 @@ use std::{
     process::{Command, Stdio},
 };
 
-use crate::common::{BINARY, Ran, Sandbox, assert_has, repository};
+use crate::common::{BINARY, Ran, Sandbox, assert_has, committed, repository};
 
 fn script(sandbox: &Sandbox, path: &str, arguments: &str) -> Command {
     let mut command = sandbox.program(repository(path));
     command.arg(BINARY).args(arguments.split(' ')).env("GITHUB_STEP_SUMMARY", "step.md");
     command
+}
+
+#[test]
+fn the_workflows_use_only_actions_that_run_on_node_24() {
+    let first_on_node_24 =
+        [("actions/checkout", 5), ("actions/upload-artifact", 6), ("actions/download-artifact", 7)];
+    let workflows = committed(".github/workflows/release.yml") + &committed("ci/gpu-matrix.yml");
+    let used: Vec<&str> = workflows.lines().filter_map(|line| Some(line.split_once("uses: ")?.1)).collect();
+    assert!(!used.is_empty());
+    for action in used {
+        let (name, version) = action.split_once("@v").unwrap();
+        let (_, first) = first_on_node_24.iter().find(|(known, _)| *known == name).unwrap();
+        assert!(version.parse::<u32>().unwrap() >= *first, "{action}");
+    }
 }
 
 #[test]
