@@ -18,7 +18,7 @@ check() {
 # A quarter of a 132-SM GPU, under a daemon of this script's own. Eight work queues are the default without MPS.
 check_under_mps() (
     directory=$(mktemp -d)
-    export CUDA_MPS_PIPE_DIRECTORY=$directory CUDA_MPS_LOG_DIRECTORY=$directory
+    export CUDA_MPS_PIPE_DIRECTORY=$directory CUDA_MPS_LOG_DIRECTORY=$directory CUDA_MPS_PROTOCOL_VERSION=2
     trap 'echo quit | nvidia-cuda-mps-control; rm -rf "$directory"' EXIT
     nvidia-cuda-mps-control -d || exit
     export CUDA_MPS_ACTIVE_THREAD_PERCENTAGE=25 CUDA_DEVICE_MAX_CONNECTIONS=8

@@ -21,6 +21,13 @@ fn the_daemon_is_private_and_is_stopped() {
 }
 
 #[test]
+fn the_daemon_speaks_protocol_2_whatever_the_user_s_shell_asks_for() {
+    let machine = Machine::new(&first_under_mps()).with("CUDA_MPS_PROTOCOL_VERSION", "3");
+    assert_eq!(column(&machine.rows("run e.toml --trials 1"), "status"), ["ok", "ok"]);
+    assert!(machine.has_logged("mps quit"));
+}
+
+#[test]
 fn a_missing_program() {
     is_skipped(
         &Machine::new(&first_under_mps()).with("PATH", "/nonexistent"),

@@ -5,6 +5,7 @@
 //! directory, so no other daemon is ever spoken to.
 
 use std::{
+    ffi::OsStr,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
     net::Shutdown,
@@ -31,8 +32,14 @@ const DAEMON_GRACE: Duration = CLIENT_GRACE.saturating_add(Duration::from_secs(6
 const TEMP_DIR_LENGTH_LIMIT: usize = 60;
 const LOG_LINES_SHOWN: usize = 3;
 
-pub fn variables(directory: &Path) -> [(&'static str, &Path); 2] {
-    [("CUDA_MPS_PIPE_DIRECTORY", directory), ("CUDA_MPS_LOG_DIRECTORY", directory)]
+/// For the daemon, its control program and its clients. The commands here are those of protocol 2, and
+/// the user's shell may ask for 3, which has others.
+pub fn variables(directory: &Path) -> [(&'static str, &OsStr); 3] {
+    [
+        ("CUDA_MPS_PIPE_DIRECTORY", directory.as_os_str()),
+        ("CUDA_MPS_LOG_DIRECTORY", directory.as_os_str()),
+        ("CUDA_MPS_PROTOCOL_VERSION", OsStr::new("2")),
+    ]
 }
 
 /// The parent's hold on the keeper.
