@@ -1,9 +1,13 @@
 //! What ran on the GPU, through CUPTI's activity records.
 
-use std::{ffi::CStr, sync::Mutex};
+use std::{
+    ffi::CStr,
+    sync::{Mutex, OnceLock},
+};
 
 use crate::{
     cupti::{Cupti, Handle, Status, records::*},
+    guarded,
     journal::Journal,
     log::Log,
     os::{self, lock},
@@ -11,8 +15,11 @@ use crate::{
 
 /// CUPTI keeps a buffer until all of its work has ended, so a crash loses little only if they are small.
 const BUFFER_BYTES: usize = 64 << 10;
-/// Past this many, CUPTI drops records and counts them.
-const MOST_BUFFERS: usize = 2048;
+/// Past this many that wait for the log, a buffer's records are counted and thrown away.
+const MOST_COMPLETED: usize = 2048;
+/// CUPTI 13.0 Update 1. An older one can crash in a flush, and deadlock when kernels are switched off.
+const FIRST_STURDY_VERSION: u32 = 130_001;
+const FLUSH_PERIOD_MILLISECONDS: u32 = 50;
 
 /// These are followed from the start, since streams are made long before a delayed recording begins.
 const SETTING_KINDS: [u32; 2] = [KIND_CONTEXT, KIND_STREAM];
@@ -24,69 +31,113 @@ struct Buffers {
     free: Vec<usize>,
     /// With how many of their bytes are used.
     completed: Vec<(usize, usize)>,
+    discarded_records: usize,
 }
 
 static BUFFERS: Mutex<Buffers> =
-    Mutex::new(Buffers { made: Vec::new(), free: Vec::new(), completed: Vec::new() });
+    Mutex::new(Buffers { made: Vec::new(), free: Vec::new(), completed: Vec::new(), discarded_records: 0 });
+static CUPTI: OnceLock<&'static Cupti> = OnceLock::new();
 
+/// It never declines, which crashes CUPTI before 12.9.
 unsafe extern "C" fn on_request(buffer: *mut *mut u8, size: *mut usize, most_records: *mut usize) {
     let mut buffers = lock(&BUFFERS);
-    if buffers.free.is_empty() && buffers.made.len() < MOST_BUFFERS {
+    let address = buffers.free.pop().unwrap_or_else(|| {
         let address = vec![0u64; BUFFER_BYTES / 8].leak().as_mut_ptr() as usize;
         buffers.made.push(address);
-        buffers.free.push(address);
-    }
-    let address = buffers.free.pop();
-    // SAFETY: CUPTI passes three places to write to. A null buffer declines the request.
+        address
+    });
+    // SAFETY: CUPTI passes three places to write to.
     unsafe {
-        *buffer = address.unwrap_or(0) as *mut u8;
-        *size = if address.is_some() { BUFFER_BYTES } else { 0 };
+        *buffer = address as *mut u8;
+        *size = BUFFER_BYTES;
         *most_records = 0;
     }
 }
 
 unsafe extern "C" fn on_completion(_: Handle, _: u32, buffer: *mut u8, _: usize, used: usize) {
-    let mut buffers = lock(&BUFFERS);
-    // A profiler that was here first may have buffers out.
-    if buffers.made.contains(&(buffer as usize)) {
-        buffers.completed.push((buffer as usize, used));
-    }
+    guarded(|| {
+        let mut buffers = lock(&BUFFERS);
+        // A profiler that was here first may have buffers out.
+        if !buffers.made.contains(&(buffer as usize)) {
+            return;
+        }
+        if buffers.completed.len() < MOST_COMPLETED {
+            return buffers.completed.push((buffer as usize, used));
+        }
+        // SAFETY: the buffer is one of ours, and CUPTI has done with it.
+        let bytes = unsafe { std::slice::from_raw_parts(buffer, used) };
+        buffers.discarded_records += CUPTI.get().map_or(0, |cupti| cupti.records(bytes).len());
+        buffers.free.push(buffer as usize);
+    });
 }
 
 fn check(status: Status) -> Result<(), Status> {
     if status == 0 { Ok(()) } else { Err(status) }
 }
 
-pub fn prepare(cupti: &Cupti) -> Result<(), Status> {
-    check((cupti.register_clock)(os::now))?;
-    check((cupti.register_buffers)(on_request, on_completion))?;
-    // Without these the log only says less.
-    (cupti.set_thread_id_type)(THREAD_ID_TYPE_SYSTEM);
-    for kind in SETTING_KINDS {
-        (cupti.enable)(kind);
-    }
-    Ok(())
+pub struct Activity {
+    cupti: &'static Cupti,
+    /// Whether this CUPTI can be flushed and switched off while the program runs.
+    pub is_sturdy: bool,
 }
 
-pub fn switch(cupti: &Cupti, is_on: bool) -> Result<(), Status> {
-    for kind in WORK_KINDS {
-        check(if is_on { (cupti.enable)(kind) } else { (cupti.disable)(kind) })?;
-    }
-    Ok(())
-}
-
-/// Moves the records of the completed buffers to the log.
-pub fn drain(cupti: &Cupti, log: &mut Log) {
-    let completed = std::mem::take(&mut lock(&BUFFERS).completed);
-    for (address, used) in completed {
-        // SAFETY: the buffer is one of ours, and nothing else uses it until it is free again.
-        let buffer = unsafe { std::slice::from_raw_parts(address as *const u8, used) };
-        for record in cupti.records(buffer) {
-            write(&record, log);
+impl Activity {
+    pub fn prepare(cupti: &'static Cupti) -> Result<Self, Status> {
+        CUPTI.get_or_init(|| cupti);
+        check((cupti.register_clock)(os::now))?;
+        check((cupti.register_buffers)(on_request, on_completion))?;
+        // Without these the log only says less.
+        (cupti.set_thread_id_type)(THREAD_ID_TYPE_SYSTEM);
+        for kind in SETTING_KINDS {
+            (cupti.enable)(kind);
         }
-        lock(&BUFFERS).free.push(address);
+        let is_sturdy = cupti.version() >= FIRST_STURDY_VERSION;
+        if !is_sturdy && let Some(set_period) = cupti.set_flush_period {
+            set_period(FLUSH_PERIOD_MILLISECONDS);
+        }
+        Ok(Self { cupti, is_sturdy })
     }
-    log.dropped(cupti.take_dropped() as u64);
+
+    pub fn switch_on(&self) -> Result<(), Status> {
+        WORK_KINDS.into_iter().try_for_each(|kind| check((self.cupti.enable)(kind)))
+    }
+
+    /// A CUPTI that is not sturdy goes on recording.
+    pub fn switch_off(&self) {
+        if self.is_sturdy {
+            for kind in WORK_KINDS {
+                (self.cupti.disable)(kind);
+            }
+        }
+    }
+
+    /// Asks for the records of the work that has ended. One that is not sturdy hands over each buffer that
+    /// is full by itself.
+    pub fn flush(&self) {
+        if self.is_sturdy {
+            (self.cupti.flush_all)(0);
+        }
+    }
+
+    /// Asks for every record, once, when the recording ends.
+    pub fn flush_last(&self) {
+        (self.cupti.flush_all)(FLAG_FLUSH_FORCED);
+    }
+
+    /// Moves the records of the completed buffers to the log.
+    pub fn drain(&self, log: &mut Log) {
+        let completed = std::mem::take(&mut lock(&BUFFERS).completed);
+        for (address, used) in completed {
+            // SAFETY: the buffer is one of ours, and nothing else uses it until it is free again.
+            let buffer = unsafe { std::slice::from_raw_parts(address as *const u8, used) };
+            for record in self.cupti.records(buffer) {
+                write(&record, log);
+            }
+            lock(&BUFFERS).free.push(address);
+        }
+        let discarded = std::mem::take(&mut lock(&BUFFERS).discarded_records);
+        log.dropped((self.cupti.take_dropped() + discarded) as u64);
+    }
 }
 
 fn write(record: &Record<'_>, log: &mut Log) {

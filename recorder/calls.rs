@@ -28,7 +28,7 @@ const MOST_IDS: u32 = 2048;
 const POLL_SPACING: Ns = 50_000;
 
 /// The starts of the names, after `cuda` or `cu`, of the functions that submit work or may hold the host.
-const FOLLOWED: [&str; 28] = [
+const FOLLOWED: [&str; 29] = [
     "Launch",
     "GraphLaunch",
     "GraphInstantiate",
@@ -49,6 +49,7 @@ const FOLLOWED: [&str; 28] = [
     "MemFree",
     "MemCreate",
     "MemMap",
+    "MemSetAccess",
     "MemUnmap",
     "MemRelease",
     "MemPoolTrim",

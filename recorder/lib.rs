@@ -48,6 +48,12 @@ extern "C" fn InitializeInjectionNvtx2(export_table: nvtx::GetExportTable) -> c_
     c_int::from(guarded(|| nvtx::attach(export_table)))
 }
 
+/// And this on the first use of each of its extensions.
+#[unsafe(no_mangle)]
+extern "C" fn InitializeInjectionNvtxExtension(module: Option<&nvtx::payloads::ModuleInfo>) -> c_int {
+    c_int::from(guarded(|| module.is_some_and(nvtx::payloads::attach)))
+}
+
 /// concbench calls this in a process of its own. See [`cost::measure`].
 #[unsafe(no_mangle)]
 extern "C" fn concbench_measure_cost(device: u32, times: &mut [u64; 2]) -> bool {

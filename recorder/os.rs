@@ -68,6 +68,21 @@ pub fn read_memory(address: usize, bytes: &mut [u8]) -> Option<()> {
     (copied == bytes.len() as isize).then_some(())
 }
 
+/// Reads a C string in the same way, or as much of it as `most` bytes.
+pub fn read_text(mut address: usize, most: usize) -> Option<Vec<u8>> {
+    /// An aligned piece of this size lies within one page.
+    const PIECE: usize = 64;
+    let mut text = Vec::new();
+    while text.len() < most && !text.contains(&0) {
+        let piece = &mut [0; PIECE][address % PIECE..];
+        read_memory(address, piece)?;
+        text.extend_from_slice(piece);
+        address += piece.len();
+    }
+    text.truncate(text.iter().take(most).take_while(|&&byte| byte != 0).count());
+    Some(text)
+}
+
 /// Starts a thread that receives none of the program's signals. Says whether it could.
 pub fn spawn(name: &str, body: impl FnOnce() + Send + 'static) -> bool {
     let mut before: SignalSet = [0; 16];

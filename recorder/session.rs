@@ -11,9 +11,9 @@ use std::{
 };
 
 use crate::{
-    activity,
+    activity::Activity,
     calls::Calls,
-    cupti::{Cupti, find, records::FLAG_FLUSH_FORCED, why_refused},
+    cupti::{Cupti, find, why_refused},
     driver::Driver,
     guarded,
     journal::Journal,
@@ -42,7 +42,7 @@ static STAGE_CHANGED: Condvar = Condvar::new();
 static OWNER: AtomicU32 = AtomicU32::new(0);
 
 struct Session {
-    cupti: &'static Cupti,
+    activity: Activity,
     calls: &'static Calls,
     driver: Option<Driver>,
     log: Log,
@@ -90,16 +90,20 @@ fn number_in(variable: &str) -> Option<u64> {
 impl Session {
     fn open(folder: &Path) -> Result<Self, String> {
         let driver = Driver::load();
-        let version = driver.as_ref().and_then(Driver::version);
-        let Some(cupti) = Cupti::load(version) else {
-            return Err(find::CUPTI.why_not(version));
+        let capabilities = env::var(variables::RECORD_CAPABILITIES).unwrap_or_default();
+        let target = find::Target {
+            driver_version: driver.as_ref().and_then(Driver::version),
+            capabilities: capabilities.split(' ').filter_map(|number| number.parse().ok()).collect(),
+        };
+        let Some(cupti) = Cupti::load(&target) else {
+            return Err(find::CUPTI.why_not(&target));
         };
         let cupti: &'static Cupti = Box::leak(Box::new(cupti));
         let calls = Calls::subscribe(cupti).map_err(why_refused)?;
-        activity::prepare(cupti).map_err(why_refused)?;
+        let activity = Activity::prepare(cupti).map_err(why_refused)?;
         places::prepare();
         let mut session = Self {
-            cupti,
+            activity,
             calls,
             driver,
             log: Log::new(folder),
@@ -120,7 +124,7 @@ impl Session {
     fn begin_if_due(&mut self) -> Result<(), String> {
         if self.from.take_if(|from| *from <= os::now()).is_some() {
             self.calls.switch(true);
-            activity::switch(self.cupti, true).map_err(why_refused)?;
+            self.activity.switch_on().map_err(why_refused)?;
             sampler::start();
         }
         Ok(())
@@ -148,7 +152,8 @@ impl Session {
                 self.log.line(format_args!("problem {problem}"));
                 break "problem";
             }
-            self.collect(0);
+            self.activity.flush();
+            self.collect();
             if self.log.write().is_err() {
                 break "disk";
             }
@@ -156,14 +161,15 @@ impl Session {
         let time = os::now();
         if ending != "exit" {
             self.calls.switch(false);
-            let _ = activity::switch(self.cupti, false);
+            self.activity.switch_off();
         }
-        self.collect(FLAG_FLUSH_FORCED);
+        self.activity.flush_last();
+        self.collect();
         self.log.line(format_args!("end {time} {ending}"));
         let _ = self.log.write();
     }
 
-    fn collect(&mut self, flush_flag: u32) {
+    fn collect(&mut self) {
         let journal = Journal::current();
         // A call that has returned shows that the driver has finished initializing.
         if !self.has_described_devices
@@ -175,8 +181,7 @@ impl Session {
                 self.log.line(format_args!("device {device}"));
             }
         }
-        (self.cupti.flush_all)(flush_flag);
-        activity::drain(self.cupti, &mut self.log);
+        self.activity.drain(&mut self.log);
         self.log.drain(journal);
     }
 }

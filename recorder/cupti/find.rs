@@ -10,6 +10,9 @@ use super::SharedObject;
 /// Tells the recorder, inside another program, where concbench is installed.
 pub const PREFIX_VARIABLE: &str = "CONCBENCH_PREFIX";
 
+/// Turing. A driver of CUDA 13.0 still runs Pascal and Volta, but CUDA 13's libraries lack them.
+const OLDEST_IN_CUDA_13: u32 = 75;
+
 const TOOLKIT_FOLDERS: [&str; 3] = ["lib64", "extras/CUPTI/lib64", "lib"];
 const PACKAGE_FOLDERS: [&str; 2] = ["site-packages", "dist-packages"];
 /// The wheels of CUDA 13 share it.
@@ -25,6 +28,8 @@ pub struct Library {
     pub variable: &'static str,
     /// Its wheel's name, after `nvidia-`.
     pub wheel: &'static str,
+    /// Whether this copy of it can work with a compute capability.
+    pub knows_gpu: fn(SharedObject, u32) -> bool,
 }
 
 pub const CUPTI: Library = Library {
@@ -33,35 +38,70 @@ pub const CUPTI: Library = Library {
     file: "libcupti.so",
     variable: "CONCBENCH_CUPTI",
     wheel: "cuda-cupti",
+    knows_gpu: cupti_knows_gpu,
 };
 
-fn is_before_13(driver_version: Option<i32>) -> bool {
-    driver_version.is_some_and(|version| version < 13000)
+/// One that cannot say is tried all the same.
+fn cupti_knows_gpu(library: SharedObject, capability: u32) -> bool {
+    type Ask = extern "C" fn(major: u32, minor: u32, is_supported: &mut i32) -> u32;
+    // SAFETY: that is the function's type.
+    let ask = unsafe { library.function::<Ask>(c"cuptiComputeCapabilitySupported") };
+    let mut is_supported = 1;
+    ask.is_none_or(|ask| ask(capability / 10, capability % 10, &mut is_supported) != 0 || is_supported != 0)
+}
+
+/// What a library has to work with, as far as that is known.
+#[derive(Clone, Default)]
+pub struct Target {
+    /// 12080 for CUDA 12.8.
+    pub driver_version: Option<i32>,
+    /// Of each GPU that may be used: 70 for a V100.
+    pub capabilities: Vec<u32>,
+}
+
+impl Target {
+    /// The major versions that can serve, the best first.
+    fn majors(&self) -> &'static [u32] {
+        let too_old = self.capabilities.iter().filter(|&&capability| capability < OLDEST_IN_CUDA_13).count();
+        if self.driver_version.is_some_and(|version| version < 13000) {
+            &[12]
+        } else if too_old == 0 {
+            &[13, 12]
+        } else if too_old < self.capabilities.len() {
+            &[12, 13]
+        } else {
+            &[12]
+        }
+    }
+
+    /// ` for sm_70`
+    fn gpus(&self) -> String {
+        let mut names: Vec<String> = self.capabilities.iter().map(|number| format!("sm_{number}")).collect();
+        names.sort();
+        names.dedup();
+        if names.is_empty() { String::new() } else { format!(" for {}", names.join(" or ")) }
+    }
 }
 
 impl Library {
-    /// Those that a driver of this version (12080 for 12.8) can work with, the newest first.
-    fn file_names(&self, driver_version: Option<i32>) -> Vec<String> {
-        let versions: &[u32] = if is_before_13(driver_version) { &[12] } else { &[13, 12] };
-        versions.iter().map(|version| format!("{}.{version}", self.file)).collect()
-    }
-
     /// What to tell the user when [`Self::open`] finds none.
-    pub fn why_not(&self, driver_version: Option<i32>) -> String {
+    pub fn why_not(&self, target: &Target) -> String {
         let Self { name, needed_by, variable, .. } = self;
+        let gpus = target.gpus();
+        let versions = if target.majors().contains(&13) { "12 or 13" } else { "12" };
         let missing = match env::var_os(variable) {
-            Some(_) => {
-                format!("{variable} names no {name} that can be loaded. Unset it, and if there is no other")
-            }
-            None => format!("there is no {name} 12 or 13, which {needed_by} needs. To install it"),
+            Some(_) => format!(
+                "{variable} names no {name}{gpus} that can be loaded. Unset it, and if there is no other"
+            ),
+            None => format!("there is no {name} {versions}{gpus}, which {needed_by} needs. To install it"),
         };
-        format!("{missing}: {}", self.install_command(driver_version))
+        format!("{missing}: {}", self.install_command(target))
     }
 
-    fn install_command(&self, driver_version: Option<i32>) -> String {
+    fn install_command(&self, target: &Target) -> String {
         let wheel = self.wheel;
-        match driver_version {
-            _ if is_before_13(driver_version) => format!("pip install nvidia-{wheel}-cu12"),
+        match target.driver_version {
+            _ if target.majors()[0] == 12 => format!("pip install nvidia-{wheel}-cu12"),
             Some(version) if version < 14000 => {
                 format!("pip install 'nvidia-{wheel}==13.{}.*'", version % 1000 / 10)
             }
@@ -69,17 +109,23 @@ impl Library {
         }
     }
 
-    /// Loads the first that there is. One that the process has comes first, since two would clash.
-    pub fn open(&self, driver_version: Option<i32>) -> Option<SharedObject> {
+    /// Loads the first that serves the target. One that the process has comes first, since two would clash.
+    pub fn open(&self, target: &Target) -> Option<SharedObject> {
+        let serves = |library: &SharedObject| {
+            target.capabilities.is_empty()
+                || target.capabilities.iter().any(|&capability| (self.knows_gpu)(*library, capability))
+        };
         if let Some(path) = env::var_os(self.variable) {
-            return SharedObject::open(path);
+            return SharedObject::open(path).filter(serves);
         }
-        let names = self.file_names(driver_version);
-        if let Some(library) = names.iter().find_map(|name| SharedObject::loaded(name)) {
+        let names: Vec<String> =
+            target.majors().iter().map(|major| format!("{}.{major}", self.file)).collect();
+        if let Some(library) = names.iter().filter_map(|name| SharedObject::loaded(name)).find(serves) {
             return Some(library);
         }
         for folder in self.folders() {
-            if let Some(library) = names.iter().find_map(|name| SharedObject::open(folder.join(name))) {
+            let mut libraries = names.iter().filter_map(|name| SharedObject::open(folder.join(name)));
+            if let Some(library) = libraries.find(serves) {
                 return Some(library);
             }
         }

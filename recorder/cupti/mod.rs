@@ -27,6 +27,7 @@ pub struct Cupti {
     pub enable: extern "C" fn(kind: u32) -> Status,
     pub disable: extern "C" fn(kind: u32) -> Status,
     pub flush_all: extern "C" fn(flag: u32) -> Status,
+    pub set_flush_period: Option<extern "C" fn(milliseconds: u32) -> Status>,
     pub register_buffers: extern "C" fn(BufferRequested, BufferCompleted) -> Status,
     pub register_clock: extern "C" fn(extern "C" fn() -> u64) -> Status,
     pub set_thread_id_type: extern "C" fn(u32) -> Status,
@@ -49,14 +50,16 @@ pub fn why_refused(status: Status) -> String {
     if status == ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED {
         "another profiler or a debugger has CUPTI, which serves one tool at a time. Run without it".to_owned()
     } else {
-        format!("CUPTI refused to record, with error {status}. It may not fit this driver or this GPU")
+        format!(
+            "CUPTI refused to record, with error {status}. It may not fit this driver or this GPU: Pascal and Volta need CUPTI 12"
+        )
     }
 }
 
 impl Cupti {
-    /// Finds and loads the library. `driver_version` is 12080 for CUDA 12.8.
-    pub fn load(driver_version: Option<i32>) -> Option<Self> {
-        let library = find::CUPTI.open(driver_version)?;
+    /// Finds and loads the library.
+    pub fn load(target: &find::Target) -> Option<Self> {
+        let library = find::CUPTI.open(target)?;
         // SAFETY: the fields have the headers' types.
         unsafe {
             Some(Self {
@@ -64,6 +67,7 @@ impl Cupti {
                 enable: library.function(c"cuptiActivityEnable")?,
                 disable: library.function(c"cuptiActivityDisable")?,
                 flush_all: library.function(c"cuptiActivityFlushAll")?,
+                set_flush_period: library.function(c"cuptiActivityFlushPeriod"),
                 register_buffers: library.function(c"cuptiActivityRegisterCallbacks")?,
                 register_clock: library.function(c"cuptiActivityRegisterTimestampCallback")?,
                 set_thread_id_type: library.function(c"cuptiSetThreadIdType")?,

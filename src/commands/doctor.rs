@@ -66,11 +66,13 @@ impl Item {
 }
 
 pub fn run(args: &Args) -> Result<Ending> {
-    let (mut items, ending) = match gpu::open(&args.hardware, None, false) {
+    let opened = gpu::open(&args.hardware, None, false);
+    let capability = opened.as_ref().ok().map(|session| session.info().limits.capability);
+    let (mut items, ending) = match opened {
         Ok(mut session) => (examine(&mut session), Ending::Done),
         Err(why) => (vec![unavailable(why)], Ending::Failed),
     };
-    items.extend([cupti(), nvrtc(), cublas()]);
+    items.extend([cupti(capability), nvrtc(capability), cublas(capability)]);
     items.extend(variables());
     print(&items.iter().map(Item::text).collect::<String>())?;
     Ok(ending)
@@ -204,8 +206,8 @@ fn mps(session: &mut Session) -> Item {
     Item::bad("MPS", why, advice)
 }
 
-fn cupti() -> Item {
-    match locate_cupti() {
+fn cupti(capability: Option<u32>) -> Item {
+    match locate_cupti(capability) {
         Ok(path) => Item::good("CUPTI", path.display().to_string()),
         Err(why) => Item::bad(
             "CUPTI",
@@ -215,15 +217,15 @@ fn cupti() -> Item {
     }
 }
 
-fn nvrtc() -> Item {
-    match Nvrtc::load() {
+fn nvrtc(capability: Option<u32>) -> Item {
+    match Nvrtc::load(capability) {
         Ok(nvrtc) => Item::good("NVRTC", nvrtc.version()),
         Err(why) => Item::bad("NVRTC", why, "A kernel in a .ptx or .cubin file does without it."),
     }
 }
 
-fn cublas() -> Item {
-    match Cublas::load() {
+fn cublas(capability: Option<u32>) -> Item {
+    match Cublas::load(capability) {
         Ok(cublas) => Item::good("cuBLAS", cublas.version()),
         Err(why) => Item::bad("cuBLAS", why.to_string(), "Only gemm kernels need it."),
     }

@@ -72,7 +72,7 @@ pub fn run(args: &Args) -> Result<Ending> {
 
     os::catch_interrupts();
     let mut recording =
-        Recording::start(&args.command, Schedule { delay: args.delay, duration: args.duration })?;
+        Recording::start(&args.command, Schedule { delay: args.delay, duration: args.duration }, &tell)?;
     recording.wait(&tell);
     let is_over = recording.program.has_ended();
     let logs = recording.collect();

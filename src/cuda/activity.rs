@@ -23,7 +23,7 @@ use super::{
     },
     error::{CudaError, Result},
     handles::Stream,
-    profiling::driver_version,
+    profiling::target,
 };
 use crate::{base::units::Ns, hardware::device::LaunchConfig};
 
@@ -89,12 +89,12 @@ pub struct Tracer {
 
 impl Tracer {
     /// A process can have only one.
-    pub fn attach() -> Result<Self> {
-        let cupti = load()?;
+    pub fn attach(capability: u32) -> Result<Self> {
+        let cupti = load(capability)?;
         // SAFETY: that is the function's type.
         let node_id =
             SharedObject::open(&cupti.path).and_then(|file| unsafe { file.function(c"cuptiGetGraphNodeId") });
-        let node_id = node_id.ok_or_else(missing)?;
+        let node_id = node_id.ok_or_else(|| missing(capability))?;
 
         let subscriber = cupti.subscribe(on_call).map_err(|status| refusal("cuptiSubscribe", status))?;
         check("cuptiActivityRegisterCallbacks", (cupti.register_buffers)(on_request, on_completion))?;
@@ -157,13 +157,13 @@ impl Tracer {
 }
 
 /// Loading does not initialize CUDA. The error says how to install it.
-pub(super) fn load() -> Result<Cupti> {
-    Cupti::load(driver_version()).ok_or_else(missing)
+pub(super) fn load(capability: u32) -> Result<Cupti> {
+    Cupti::load(&target(Some(capability))).ok_or_else(|| missing(capability))
 }
 
-fn missing() -> CudaError {
+fn missing(capability: u32) -> CudaError {
     let library = Library { needed_by: "timing a custom or gemm kernel", ..CUPTI };
-    CudaError::Unavailable(library.why_not(driver_version()))
+    CudaError::Unavailable(library.why_not(&target(Some(capability))))
 }
 
 fn followed_functions(cupti: &Cupti) -> Vec<(u32, u32)> {

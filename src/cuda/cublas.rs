@@ -13,7 +13,7 @@ use super::{
     error::{CudaError, Result},
     handles::Stream,
     memory::Buffer,
-    profiling::driver_version,
+    profiling::target,
 };
 use crate::base::keyword::keywords;
 
@@ -23,6 +23,8 @@ const LIBRARY: Library = Library {
     file: "libcublas.so",
     variable: "CONCBENCH_CUBLAS",
     wheel: "cublas",
+    // It can be asked only through a context.
+    knows_gpu: |_, _| true,
 };
 
 // The numbers of `cublas_api.h` and `library_types.h`.
@@ -85,15 +87,16 @@ pub struct Product {
 }
 
 impl Cublas {
-    /// Loading does not initialize CUDA. The error says how to install it.
-    pub fn load() -> Result<&'static Self> {
+    /// Loading does not initialize CUDA. A process has one GPU, so the first call chooses for all. The
+    /// error says how to install it.
+    pub fn load(capability: Option<u32>) -> Result<&'static Self> {
         static CUBLAS: OnceLock<Option<Cublas>> = OnceLock::new();
-        let loaded = CUBLAS.get_or_init(Self::open).as_ref();
-        loaded.ok_or_else(|| CudaError::Unavailable(LIBRARY.why_not(driver_version())))
+        let loaded = CUBLAS.get_or_init(|| Self::open(capability)).as_ref();
+        loaded.ok_or_else(|| CudaError::Unavailable(LIBRARY.why_not(&target(capability))))
     }
 
-    fn open() -> Option<Self> {
-        let library = LIBRARY.open(driver_version())?;
+    fn open(capability: Option<u32>) -> Option<Self> {
+        let library = LIBRARY.open(&target(capability))?;
         // SAFETY: the fields have the header's types.
         unsafe {
             Some(Self {
@@ -141,9 +144,11 @@ impl Cublas {
 }
 
 /// Whether there is a cuBLAS, and a CUPTI to time it with. The error says what to install.
-pub fn can_time_products() -> Result {
+pub fn can_time_products(capability: u32) -> Result {
     static FOUND: OnceLock<Result> = OnceLock::new();
-    FOUND.get_or_init(|| Cublas::load().and_then(|_| activity::load().map(drop))).clone()
+    FOUND
+        .get_or_init(|| Cublas::load(Some(capability)).and_then(|_| activity::load(capability).map(drop)))
+        .clone()
 }
 
 impl Blas {

@@ -1,16 +1,17 @@
 //! The user's NVRTC, loaded at run time. It needs no GPU.
 
 use std::{
+    collections::BTreeMap,
     ffi::{CStr, CString, c_char},
     path::{Path, PathBuf},
     ptr,
-    sync::OnceLock,
+    sync::Mutex,
 };
 
 use super::{
     api::Handle,
     cupti::{SharedObject, find::Library},
-    profiling::driver_version,
+    profiling::target,
 };
 
 const LIBRARY: Library = Library {
@@ -19,6 +20,7 @@ const LIBRARY: Library = Library {
     file: "libnvrtc.so",
     variable: "CONCBENCH_NVRTC",
     wheel: "cuda-nvrtc",
+    knows_gpu,
 };
 
 const SUCCESS: u32 = 0;
@@ -35,13 +37,16 @@ const HEADER_FOLDERS: [&str; 7] = [
     "../../cuda_nvcc/include",
     "../../cuda_cccl/include",
 ];
+/// Where a distribution's packages have them: `/usr/include` from `/usr/lib/x86_64-linux-gnu`, and
+/// `/usr/include/cuda` from `/usr/lib64`. These count only if CUDA's headers are in them.
+const SYSTEM_HEADER_FOLDERS: [&str; 2] = ["../../include", "../include/cuda"];
 
 type Text = *const c_char;
 type GetSize = unsafe extern "C" fn(Handle, *mut usize) -> u32;
 type GetBytes = unsafe extern "C" fn(Handle, *mut u8) -> u32;
 
 pub struct Nvrtc {
-    folder: PathBuf,
+    header_folders: Vec<PathBuf>,
     version: (i32, i32),
     create: unsafe extern "C" fn(*mut Handle, Text, Text, i32, *const Text, *const Text) -> u32,
     destroy: unsafe extern "C" fn(*mut Handle) -> u32,
@@ -71,15 +76,19 @@ pub struct Compiled {
 }
 
 impl Nvrtc {
-    /// The error says how to install it.
-    pub fn load() -> Result<&'static Self, String> {
-        static NVRTC: OnceLock<Option<Nvrtc>> = OnceLock::new();
-        NVRTC.get_or_init(Self::open).as_ref().ok_or_else(|| LIBRARY.why_not(driver_version()))
+    /// One that compiles for this compute capability. The error says how to install it.
+    pub fn load(capability: Option<u32>) -> Result<&'static Self, String> {
+        static FOUND: Mutex<BTreeMap<Option<u32>, Option<&Nvrtc>>> = Mutex::new(BTreeMap::new());
+        let mut found = FOUND.lock().expect("loading does not panic");
+        let nvrtc =
+            found.entry(capability).or_insert_with(|| Some(Box::leak(Box::new(Self::open(capability)?))));
+        nvrtc.ok_or_else(|| LIBRARY.why_not(&target(capability)))
     }
 
-    fn open() -> Option<Self> {
-        let library = LIBRARY.open(driver_version())?;
-        let folder = library.file_of(c"nvrtcVersion")?.parent()?.to_owned();
+    fn open(capability: Option<u32>) -> Option<Self> {
+        let library = LIBRARY.open(&target(capability))?;
+        let file = library.file_of(c"nvrtcVersion")?;
+        let folder = file.parent()?;
         // SAFETY: that is the function's type.
         let get_version: extern "C" fn(&mut i32, &mut i32) -> u32 =
             unsafe { library.function(c"nvrtcVersion")? };
@@ -91,7 +100,7 @@ impl Nvrtc {
         // SAFETY: the fields have the header's types.
         unsafe {
             Some(Self {
-                folder,
+                header_folders: header_folders(&file),
                 version: (major, minor),
                 create: library.function(c"nvrtcCreateProgram")?,
                 destroy: library.function(c"nvrtcDestroyProgram")?,
@@ -164,7 +173,8 @@ impl Nvrtc {
     }
 
     fn own_options(&self) -> Vec<String> {
-        let mut options = Vec::from(HEADER_FOLDERS.map(|folder| include_option(&self.folder.join(folder))));
+        let mut options: Vec<String> =
+            self.header_folders.iter().map(|folder| include_option(folder)).collect();
         if self.version >= FIRST_WITH_CACHE {
             options.push("--no-cache".to_owned());
         }
@@ -175,6 +185,41 @@ impl Nvrtc {
         // SAFETY: it gives a static C string for any status.
         unsafe { CStr::from_ptr((self.error_name)(status)) }.to_string_lossy().into_owned()
     }
+}
+
+fn knows_gpu(library: SharedObject, capability: u32) -> bool {
+    // SAFETY: those are the functions' types, and the second writes as many numbers as the first gives.
+    unsafe {
+        let get_count = library.function::<extern "C" fn(&mut u32) -> u32>(c"nvrtcGetNumSupportedArchs");
+        let get_all = library.function::<unsafe extern "C" fn(*mut u32) -> u32>(c"nvrtcGetSupportedArchs");
+        let (Some(get_count), Some(get_all)) = (get_count, get_all) else { return true };
+        let mut count = 0;
+        get_count(&mut count);
+        let mut supported = vec![0; count as usize];
+        get_all(supported.as_mut_ptr());
+        supported.contains(&capability)
+    }
+}
+
+/// The folders of CUDA's headers that go with the library, or with the file that it is a link to.
+fn header_folders(library: &Path) -> Vec<PathBuf> {
+    let real_file = library.canonicalize().unwrap_or_default();
+    let mut candidates = Vec::new();
+    for folder in [library.parent(), real_file.parent()].into_iter().flatten() {
+        candidates.extend(HEADER_FOLDERS.map(|headers| folder.join(headers)));
+        for headers in SYSTEM_HEADER_FOLDERS.map(|headers| folder.join(headers)) {
+            if headers.join("cuda_fp16.h").is_file() {
+                candidates.extend([headers.join("cccl"), headers]);
+            }
+        }
+    }
+    let mut folders = Vec::new();
+    for folder in candidates.iter().filter_map(|folder| folder.canonicalize().ok()) {
+        if !folders.contains(&folder) {
+            folders.push(folder);
+        }
+    }
+    folders
 }
 
 pub fn include_option(folder: &Path) -> String {

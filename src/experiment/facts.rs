@@ -23,7 +23,10 @@ pub const CUBLAS: &str = "cublas";
 pub fn of(machine: &Machine, text: &str) -> Vec<Fact> {
     let mut facts = of_hardware(machine);
     if mentions(text, CUBLAS) {
-        facts.push((CUBLAS, Value::Flag(machine.is_real && can_time_products().is_ok())));
+        facts.push((
+            CUBLAS,
+            Value::Flag(machine.is_real && can_time_products(machine.device.capability).is_ok()),
+        ));
     }
     facts
 }

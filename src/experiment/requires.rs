@@ -24,7 +24,7 @@ pub fn unmet(case: &Case<'_>, machine: &Machine) -> Checked<Option<String>> {
             let mut why = format!("it requires {}{}", text.trim(), values_here(&text, &facts));
             if machine.is_real
                 && facts::mentions(&text, facts::CUBLAS)
-                && let Err(missing) = can_time_products()
+                && let Err(missing) = can_time_products(machine.device.capability)
             {
                 why += &format!(": {missing}");
             }

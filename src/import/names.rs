@@ -5,8 +5,58 @@ use crate::trace::{CallKind, OWN_CODE};
 /// The runtime's, the driver's and HIP's. `cuda` must be tried before `cu`.
 const API_PREFIXES: [&str; 3] = ["cuda", "cu", HIP_PREFIX];
 const HIP_PREFIX: &str = "hip";
-const ALLOCATIONS: &[&str] = &["Malloc", "MemAlloc", "HostAlloc", "MemHostAlloc"];
-const FREES: &[&str] = &["Free", "MemFree"];
+/// Pinning is as slow as allocating, and PyTorch's expandable segments allocate by mapping.
+const ALLOCATIONS: &[&str] = &[
+    "Malloc",
+    "MemAlloc",
+    "HostAlloc",
+    "MemHostAlloc",
+    "HostRegister",
+    "MemHostRegister",
+    "MemCreate",
+    "MemMap",
+    "MemSetAccess",
+    "ArrayCreate",
+    "Array3DCreate",
+];
+const FREES: &[&str] =
+    &["Free", "MemFree", "HostUnregister", "MemHostUnregister", "MemUnmap", "MemRelease", "ArrayDestroy"];
+/// A batch of memory operations may hold its stream, so it counts as a wait where its parts are not known.
+const WAITS: &[&str] = &[
+    "StreamWaitEvent",
+    "CtxWaitEvent",
+    "GreenCtxWaitEvent",
+    "ExecutionCtxWaitEvent",
+    "StreamWaitValue",
+    "StreamBatchMemOp",
+    "WaitExternalSemaphores",
+];
+const RECORDS: &[&str] = &[
+    "EventRecord",
+    "CtxRecordEvent",
+    "GreenCtxRecordEvent",
+    "ExecutionCtxRecordEvent",
+    "StreamWriteValue",
+    "SignalExternalSemaphores",
+];
+const SLOW_QUERIES: &[&str] = &["MemGetInfo", "GetDeviceProperties"];
+const SET_UPS: &[&str] = &[
+    "GraphInstantiate",
+    "GraphExecUpdate",
+    "GraphExecDestroy",
+    "GraphDestroy",
+    "GraphUpload",
+    "StreamBeginCapture",
+    "StreamEndCapture",
+    "StreamCreate",
+    "StreamDestroy",
+    "EventCreate",
+    "EventDestroy",
+    "ModuleUnload",
+    "LibraryUnload",
+    "LinkAdd",
+    "LinkComplete",
+];
 const LOADS: &[&str] = &["ModuleLoad", "ModuleGetFunction", "LibraryLoad", "KernelGetFunction"];
 const HOST_FUNCS: &[&str] = &["LaunchHostFunc", "StreamAddCallback"];
 
@@ -26,19 +76,20 @@ pub fn call_kind(function: &str) -> CallKind {
 
     match name {
         "GraphLaunch" => CallKind::GraphLaunch,
-        "StreamWaitEvent" => CallKind::Wait,
-        "HostUnregister" | "MemHostUnregister" => CallKind::Free,
+        _ if starts_with_any(name, WAITS) => CallKind::Wait,
         _ if starts_with_any(name, HOST_FUNCS) => CallKind::HostFunc,
         _ if name.starts_with("Launch") => CallKind::Launch,
         _ if name.starts_with("Memcpy") && is_async => CallKind::Copy,
         _ if name.starts_with("Memcpy") => CallKind::BlockingCopy,
         _ if name.starts_with("Memset") => CallKind::Memset,
-        _ if name.starts_with("EventRecord") => CallKind::Record,
+        _ if starts_with_any(name, RECORDS) => CallKind::Record,
         _ if name.ends_with("Synchronize") => CallKind::Sync,
         _ if (allocates || frees) && is_async => CallKind::Pool,
         _ if allocates => CallKind::Alloc,
         _ if frees => CallKind::Free,
         _ if starts_with_any(name, LOADS) => CallKind::Load,
+        _ if starts_with_any(name, SLOW_QUERIES) => CallKind::Query,
+        _ if starts_with_any(name, SET_UPS) => CallKind::SetUp,
         _ => CallKind::Other,
     }
 }
@@ -50,7 +101,7 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
 /// A runtime call shares its correlation with the driver calls inside it. One of these kinds among them is
 /// not the one that did the work.
 pub fn is_incidental(kind: CallKind) -> bool {
-    matches!(kind, CallKind::Other | CallKind::Load)
+    matches!(kind, CallKind::Other | CallKind::Load | CallKind::Query | CallKind::SetUp)
 }
 
 pub fn is_hip(function: &str) -> bool {
@@ -138,6 +189,18 @@ mod tests {
             ("cuCtxSynchronize", CallKind::Sync),
             ("cudaFreeAsync", CallKind::Pool),
             ("cuMemFreeHost", CallKind::Free),
+            ("cuMemMap", CallKind::Alloc),
+            ("cuMemSetAccess", CallKind::Alloc),
+            ("cudaHostRegister_v4000", CallKind::Alloc),
+            ("cuMemUnmap", CallKind::Free),
+            ("cuMemRelease", CallKind::Free),
+            ("cuGreenCtxWaitEvent", CallKind::Wait),
+            ("cuStreamBatchMemOp_v2", CallKind::Wait),
+            ("cudaWaitExternalSemaphoresAsync_v11020", CallKind::Wait),
+            ("cuCtxRecordEvent", CallKind::Record),
+            ("cudaMemcpyBatchAsync_v13000", CallKind::Copy),
+            ("cudaMemGetInfo_v3020", CallKind::Query),
+            ("cudaGraphInstantiateWithFlags_v11040", CallKind::SetUp),
             ("cudaEventQuery", CallKind::Other),
         ] {
             assert_eq!(call_kind(short_function(name)), expected, "{name}");

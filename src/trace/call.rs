@@ -53,6 +53,11 @@ impl CallKind {
         matches!(self, Self::Record | Self::TimingRecord | Self::Wait)
     }
 
+    /// Whether it gives the GPU a kernel, a copy or a memset to run.
+    pub fn submits_work(self) -> bool {
+        matches!(self, Self::Launch | Self::GraphLaunch | Self::Copy | Self::BlockingCopy | Self::Memset)
+    }
+
     pub fn is_cuda(self) -> bool {
         !matches!(self, Self::HostWork | Self::Barrier | Self::Lock | Self::Unlock | Self::Arrival)
     }

@@ -296,3 +296,46 @@ fn what_nvcc_takes_compiles_or_the_cause_is_named() {
     }
     validate_cu("", "entry = 'scale<float>'").exits(2).says("k.cu has no entry `scale<float>`");
 }
+
+/// A stand-in for NVRTC, which fails with its options as its log.
+fn install_nvrtc(sandbox: &Sandbox, file: &str, oldest_gpu: u32) {
+    let unused = "DestroyProgram AddNameExpression GetLoweredName GetCUBINSize GetCUBIN GetPTXSize GetPTX";
+    let unused: String =
+        unused.split(' ').map(|name| format!("int nvrtc{name}() {{ return 0; }}\n")).collect();
+    let source = format!(
+        r#"#include <string.h>
+        static char said[8192] = "k.cu(1): error: from {oldest_gpu} on, with";
+        int nvrtcVersion(int *major, int *minor) {{ *major = 12; *minor = 0; return 0; }}
+        int nvrtcGetNumSupportedArchs(int *count) {{ *count = 2; return 0; }}
+        int nvrtcGetSupportedArchs(int *all) {{ all[0] = {oldest_gpu}; all[1] = 90; return 0; }}
+        int nvrtcCreateProgram() {{ return 0; }}
+        int nvrtcCompileProgram(void *program, int count, char **options) {{
+            while (count--) strcat(strcat(said, "\n"), options[count]);
+            return 6;
+        }}
+        int nvrtcGetProgramLogSize(void *program, size_t *size) {{ *size = strlen(said) + 1; return 0; }}
+        int nvrtcGetProgramLog(void *program, char *log) {{ strcpy(log, said); return 0; }}
+        const char *nvrtcGetErrorString() {{ return "failed"; }}
+        {unused}"#
+    );
+    sandbox.write("nvrtc.c", source);
+    sandbox.write(file, "");
+    assert!(
+        sandbox.program("cc").args(["-shared", "-fPIC", "nvrtc.c", "-o", file]).status().unwrap().success()
+    );
+}
+
+#[test]
+fn nvrtc_is_chosen_for_the_gpu_and_finds_a_distribution_s_headers() {
+    let sandbox = sandbox(&EXPERIMENT.replace("k.ptx", "k.cu"));
+    sandbox.write("in/k.cu", "");
+    sandbox.write("usr/include/cuda_fp16.h", "");
+    install_nvrtc(&sandbox, "usr/lib/x86_64-linux-gnu/libnvrtc.so.13", 75);
+    install_nvrtc(&sandbox, "usr/lib/x86_64-linux-gnu/libnvrtc.so.12", 70);
+    sandbox.write("volta.toml", committed("profiles/t4.toml").replace("7.5", "7.0").replace("= 75", "= 70"));
+    for (gpu, said) in [("h100", "from 75 on"), ("volta.toml", "from 70 on")] {
+        let mut command = sandbox.command(&format!("validate in/e.toml --gpu {gpu}"));
+        command.env("LD_LIBRARY_PATH", sandbox.path("usr/lib/x86_64-linux-gnu"));
+        Ran::of(&mut command).exits(2).says(said).says("usr/include");
+    }
+}

@@ -7,6 +7,7 @@ mod findings;
 mod installed;
 mod jobs;
 mod keeping;
+mod libraries;
 mod saved;
 
 use std::{

@@ -181,3 +181,27 @@ fn a_capture_speaks_for_itself() {
     let warnings = reports(export(&format!("{said}; {KERNELS} (0, 9, 7, 1)")))[0]["warnings"].to_string();
     assert!(warnings.contains("CUPTI failed.") && !warnings.contains("NVTX"), "{warnings}");
 }
+
+#[test]
+fn calls_with_no_work_are_not_told_to_trace_cuda() {
+    let sql = "INSERT INTO calls (start, end, correlationId, nameId) VALUES (0, 4, 1, 1), (5, 9, 2, 1)";
+    let ran = analyze(export(sql)).refuses("CUDA was traced, and the program submitted work in 2 calls");
+    assert!(!ran.err.contains("--trace"), "{}", ran.err);
+}
+
+#[test]
+fn an_older_export_gives_its_gpu_s_name_and_limits() {
+    let sql = format!(
+        "DROP TABLE TARGET_INFO_GPU;
+         CREATE TABLE TARGET_INFO_GPU (vmId, deviceId, name, busLocation, isDiscrete);
+         INSERT INTO TARGET_INFO_GPU VALUES (0, 0, 'GeForce RTX 3080', '0000:01:00.0', 1);
+         CREATE TABLE TARGET_INFO_CUDA_GPU (deviceId, numMultiprocessors, maxWarpsPerMultiprocessor,
+             computeCapabilityMajor, computeCapabilityMinor);
+         INSERT INTO TARGET_INFO_CUDA_GPU VALUES (0, 68, 48, 8, 6);
+         {KERNELS} (0, 9, 7, 1)"
+    );
+    let sandbox = Sandbox::new();
+    sandbox.write("trace", export(&sql));
+    sandbox.run("analyze trace --out saved").exits(0).says("RTX 3080");
+    assert_has(&sandbox.json("saved/trace.json").to_string(), &[r#""sms":68"#]);
+}

@@ -18,6 +18,18 @@ impl Monitor {
         self.0.as_ref()?.sys_driver_version().ok()
     }
 
+    /// Of every GPU of the machine: 90 for an H100.
+    pub fn capabilities(&self) -> Vec<u32> {
+        let Some(nvml) = &self.0 else { return Vec::new() };
+        let mut capabilities = Vec::new();
+        for index in 0..nvml.device_count().unwrap_or(0) {
+            if let Ok(found) = nvml.device_by_index(index).and_then(|gpu| gpu.cuda_compute_capability()) {
+                capabilities.push((10 * found.major + found.minor) as u32);
+            }
+        }
+        capabilities
+    }
+
     pub fn sm_clock_mhz(&self, bus: &str) -> Option<u32> {
         self.device(bus)?.clock_info(Clock::SM).ok()
     }

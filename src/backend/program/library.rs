@@ -18,6 +18,15 @@ const FILE_NAME: &str = "libconcbench_recorder.so";
 pub const CUDA_INJECTION: &str = "CUDA_INJECTION64_PATH";
 pub const NVTX_INJECTION: &str = "NVTX_INJECTION64_PATH";
 
+/// What to tell a user who has a library of their own for NVTX, which loads only one.
+pub fn warning_on_nvtx() -> Option<String> {
+    std::env::var_os(NVTX_INJECTION).filter(|path| !path.is_empty())?;
+    Some(format!(
+        "warning: {NVTX_INJECTION} is replaced for this run, so the library that it names gets no ranges: NVTX \
+         loads only one"
+    ))
+}
+
 /// The library in a private temporary folder, which goes when this is dropped. Catch interrupts first.
 pub struct Library {
     folder: TempDir,

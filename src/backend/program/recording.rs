@@ -15,6 +15,7 @@ use super::{
     variables,
 };
 use crate::{
+    backend::gpu::Monitor,
     base::{
         error::{Error, Result},
         os,
@@ -59,12 +60,15 @@ pub struct Logs {
 
 impl Recording {
     /// Interrupts must be being caught.
-    pub fn start(words: &[OsString], schedule: Schedule) -> Result<Self> {
+    pub fn start(words: &[OsString], schedule: Schedule, tell: &dyn Fn(&str)) -> Result<Self> {
         if env::var_os(CUDA_INJECTION).is_some_and(|path| !path.is_empty()) {
             return Err(Error::Input(format!(
                 "{CUDA_INJECTION} is set, so another profiler has the program already. The driver loads only \
                  one: run without it"
             )));
+        }
+        if let Some(warning) = library::warning_on_nvtx() {
+            tell(&warning);
         }
         let library = Library::unpack()?;
         let mut command = Command::new(&words[0]);
@@ -73,6 +77,8 @@ impl Recording {
         if let Some(prefix) = find::own_prefix() {
             command.env(find::PREFIX_VARIABLE, prefix);
         }
+        let capabilities: Vec<String> = Monitor::new().capabilities().iter().map(u32::to_string).collect();
+        command.env(variables::RECORD_CAPABILITIES, capabilities.join(" "));
         let from = os::now() + schedule.delay.unwrap_or(0);
         let until = schedule.duration.map(|duration| from + duration);
         command.env(variables::RECORD_FROM, from.to_string());

@@ -11,6 +11,7 @@ use crate::{
         model::Profile,
         program::{
             command::Template,
+            library,
             timing::{DEFAULT_RUNS, Gpu, Programs, Settings},
         },
     },
@@ -265,6 +266,9 @@ fn open_programs(args: &Args, command: &Template, assumed: Machine) -> Result<Pr
         }
         Err(unavailable) => return Err(unavailable.into()),
     };
+    if let Some(warning) = args.range.as_ref().and(library::warning_on_nvtx()) {
+        tell(&warning);
+    }
     let settings = Settings {
         command: command.clone(),
         range: args.range.clone(),

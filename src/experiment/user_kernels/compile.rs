@@ -56,7 +56,7 @@ pub fn compile(
     headers: &[Header],
     request: &Request,
 ) -> Result<Module, Refusal> {
-    let nvrtc = match Nvrtc::load() {
+    let nvrtc = match Nvrtc::load(Some(request.capability)) {
         Ok(nvrtc) => nvrtc,
         Err(why) => {
             return Ok(Module::Uncompiled { why, may_have_shared: may_have_shared(text, options, headers) });

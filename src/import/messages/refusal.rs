@@ -37,6 +37,7 @@ pub enum Refusal {
 
     NoWork,
     NoWorkDiagnosed { reasons: Vec<String> },
+    CallsWithoutWork { calls: usize, launches: usize },
     AllWorkDamaged { records: usize },
     AllWorkUnreadable { events: usize, first: JsonDamage },
     TooLong { limit_in_days: i64 },
@@ -131,6 +132,19 @@ impl fmt::Display for Refusal {
                 f,
                 "it has no GPU work. Nsight Systems reported this about the capture:\n  {}",
                 reasons.join("\n  ")
+            ),
+            Self::CallsWithoutWork { calls, launches: 0 } => write!(
+                f,
+                "it has no GPU work. CUDA was traced, but none of its {} launches, copies or sets anything: \
+                 capture a part of the run in which the program uses the GPU",
+                count(*calls, "call")
+            ),
+            Self::CallsWithoutWork { launches, .. } => write!(
+                f,
+                "it has no GPU work. CUDA was traced, and the program submitted work in {}, but Nsight Systems \
+                 kept no record of that work. It may be older than the driver or the GPU, or the program may \
+                 have failed or ended before the records were collected: update it, and sync before the end",
+                count(*launches, "call")
             ),
             Self::AllWorkDamaged { records } => {
                 let records = count(*records, "record");

@@ -12,6 +12,7 @@ use super::{
     foreign::ForeignFormat,
     input::{Importer, Input},
     messages::Refusal,
+    names,
     recording::Recording,
 };
 
@@ -41,5 +42,24 @@ fn read(input: Input<'_>) -> Result<Recording, Refusal> {
         let format = database.table_names()?.iter().find_map(|table| ForeignFormat::of_table(table));
         return Err(format.map_or(Refusal::OtherDatabase, Refusal::Foreign));
     }
-    Ok(tables::read(&database)?)
+    let recording = tables::read(&database)?;
+    if has_only_calls(&recording) {
+        let launches = count_launches(&recording);
+        return Err(Refusal::CallsWithoutWork { calls: recording.calls.len(), launches });
+    }
+    Ok(recording)
+}
+
+/// CUDA was traced, no work was, and neither damage nor a message of Nsight Systems explains that.
+fn has_only_calls(recording: &Recording) -> bool {
+    recording.ops.is_empty()
+        && !recording.calls.is_empty()
+        && recording.mistimed_records + recording.damaged_records == 0
+        && recording.diagnostics.reasons_for_no_work().is_empty()
+}
+
+fn count_launches(recording: &Recording) -> usize {
+    let functions = recording.names.list::<str>();
+    let kinds = recording.calls.iter().map(|call| names::call_kind(functions[call.name]));
+    kinds.filter(|kind| kind.submits_work()).count()
 }

@@ -36,6 +36,7 @@ pub fn read(database: &Database) -> rusqlite::Result<Recording> {
     database.read_rows("TARGET_INFO_CUDA_DEVICE", |row| reader.add_visible_device(row))?;
     reader.choose_device_numbers();
     database.read_rows("TARGET_INFO_GPU", |row| reader.add_gpu(row))?;
+    database.read_rows("TARGET_INFO_CUDA_GPU", |row| reader.add_cuda_gpu(row))?;
     database.read_rows("TARGET_INFO_CUDA_STREAM", |row| reader.add_stream(row))?;
     database.read_rows("TARGET_INFO_CUDA_CONTEXT_INFO", |row| reader.add_legacy_stream(row))?;
     database.read_rows("TARGET_INFO_CUDA_NULL_STREAM", |row| reader.add_legacy_stream(row))?;
@@ -122,12 +123,14 @@ impl Reader {
         Some(machine_number.copied().unwrap_or(cuda_number))
     }
 
-    fn add_gpu(&mut self, row: &Row<'_>) -> Option<()> {
-        let mut number = row.number("id")?;
-        if !self.cuda_numbers.is_empty() {
-            number = *self.cuda_numbers.get(&number)?;
-        }
+    /// The report's number for the GPU that a row describes. Up to 2021 the column was `deviceId`.
+    fn gpu_number(&self, row: &Row<'_>) -> Option<i64> {
+        let number = row.number("id").or(row.number("deviceId"))?;
+        if self.cuda_numbers.is_empty() { Some(number) } else { self.cuda_numbers.get(&number).copied() }
+    }
 
+    fn add_gpu(&mut self, row: &Row<'_>) -> Option<()> {
+        let number = self.gpu_number(row)?;
         let name = row.text("name");
         let gpu = ReportedGpu {
             name: name.as_deref(),
@@ -142,6 +145,38 @@ impl Reader {
             copy_engines: row.number("asyncEngines"),
         };
         self.recording.gpus.insert(number, gpu.checked());
+        Some(())
+    }
+
+    /// Older exports keep the limits in a table of their own, under the names of CUPTI's device record.
+    fn add_cuda_gpu(&mut self, row: &Row<'_>) -> Option<()> {
+        let number = self.gpu_number(row)?;
+        let name = row.text("name");
+        let major = row.number("computeCapabilityMajor");
+        let minor = row.number("computeCapabilityMinor");
+        let reported = ReportedGpu {
+            name: name.as_deref(),
+            major,
+            minor,
+            sms: row.number("numMultiprocessors"),
+            threads_per_sm: row
+                .number("maxWarpsPerMultiprocessor")
+                .map(|warps| warps.saturating_mul(WARP_SIZE)),
+            blocks_per_sm: row.number("maxBlocksPerMultiprocessor"),
+            registers_per_sm: row.number("maxRegistersPerMultiprocessor"),
+            shared_per_sm: row
+                .number("maxSharedMemoryPerMultiprocessor")
+                .or_else(|| shared_per_sm(major?, minor?)),
+            // Its `maxSharedMemoryPerBlock` is only what a kernel gets without asking for more.
+            shared_per_block: None,
+            copy_engines: row.number("numMemcpyEngines"),
+        }
+        .checked();
+
+        let gpu = self.recording.gpus.entry(number).or_default();
+        gpu.name = reported.name.or(gpu.name.take());
+        gpu.props = gpu.props.take().or(reported.props);
+        gpu.copy_engines = gpu.copy_engines.or(reported.copy_engines);
         Some(())
     }
 
@@ -289,6 +324,18 @@ impl Reader {
         self.recording.call_targets.insert(correlation, target);
         Some(())
     }
+}
+
+/// By compute capability, as the programming guide lists it, for the GPUs of the older exports' time.
+fn shared_per_sm(major: i64, minor: i64) -> Option<i64> {
+    let kibibytes = match (major, minor) {
+        (5, 0 | 3) | (6, 0 | 2) | (7, 5) => 64,
+        (5, 2) | (6, 1) | (7, 0 | 2) => 96,
+        (8, 6) => 100,
+        (8, 0 | 7) => 164,
+        _ => return None,
+    };
+    Some(kibibytes << 10)
 }
 
 fn unpack_id(global: i64) -> LocalId {

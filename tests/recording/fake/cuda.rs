@@ -4,7 +4,8 @@
 //! ordering rules, but the runtime's functions have simpler arguments.
 //!
 //! `FAKE_MPS` makes the process an MPS client. `FAKE_SUBSCRIBED` means that another tool has CUPTI.
-//! `FAKE_GPU` is the first byte of the device's UUID.
+//! `FAKE_GPU` is the first byte of the device's UUID. `FAKE_CUPTI` is CUPTI's version, with that one's faults.
+//! `FAKE_WASTES_BUFFERS` has it put one record in each buffer.
 #![allow(non_snake_case, reason = "the names are NVIDIA's")]
 
 mod cupti;

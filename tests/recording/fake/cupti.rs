@@ -62,6 +62,10 @@ static STATE: Mutex<State> = Mutex::new(State {
     dropped: 0,
 });
 
+fn own_version() -> u32 {
+    std::env::var("FAKE_CUPTI").map_or(130_001, |version| version.parse().unwrap())
+}
+
 /// Each field is an offset, a width and a value.
 fn note(kind: u32, complete_at: u64, fields: &[(usize, usize, u64)]) {
     let mut bytes = [0; RECORD_BYTES];
@@ -143,7 +147,7 @@ extern "C" fn fake_drop_records(count: u32) {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuptiGetVersion(version: &mut u32) -> u32 {
-    *version = 130_001;
+    *version = own_version();
     0
 }
 
@@ -185,6 +189,7 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuptiActivityDisable(kind: u32) -> u32 {
+    assert!(kind != 10 || own_version() >= 130_001, "this CUPTI can deadlock here");
     STATE.lock().unwrap().kinds.remove(&kind);
     0
 }
@@ -198,6 +203,7 @@ extern "C" fn cuptiActivityRegisterCallbacks(request: Request, complete: Complet
 /// Only a forced flush gives the work that is still running, and with no times.
 #[unsafe(no_mangle)]
 extern "C" fn cuptiActivityFlushAll(is_forced: u32) -> u32 {
+    assert!(is_forced != 0 || own_version() >= 130_001, "this CUPTI can crash here");
     let mut state = STATE.lock().unwrap();
     let Some((request, complete)) = state.buffers else { return 0 };
     let time = now();
@@ -212,11 +218,9 @@ extern "C" fn cuptiActivityFlushAll(is_forced: u32) -> u32 {
         let mut buffer = ptr::null_mut();
         let mut size = 0;
         request(&mut buffer, &mut size, &mut 0);
-        if buffer.is_null() {
-            STATE.lock().unwrap().dropped += rest.len();
-            break;
-        }
-        let (part, later) = rest.split_at(rest.len().min(size / RECORD_BYTES));
+        assert!(!buffer.is_null(), "CUPTI before 12.9 can crash here");
+        let room = if std::env::var_os("FAKE_WASTES_BUFFERS").is_some() { 1 } else { size / RECORD_BYTES };
+        let (part, later) = rest.split_at(rest.len().min(room));
         for (at, record) in part.iter().enumerate() {
             // SAFETY: the buffer has room for the part.
             unsafe { buffer.add(at * RECORD_BYTES).copy_from(record.bytes.as_ptr(), RECORD_BYTES) };
@@ -242,5 +246,12 @@ extern "C" fn cuptiActivityGetNumDroppedRecords(_: usize, _: u32, dropped: &mut 
 #[unsafe(no_mangle)]
 extern "C" fn cuptiGetStreamIdEx(_: usize, stream: usize, _: u8, id: &mut u32) -> u32 {
     *id = crate::id_of(stream) as u32;
+    0
+}
+
+/// As CUDA 13's, it lacks Pascal and Volta.
+#[unsafe(no_mangle)]
+extern "C" fn cuptiComputeCapabilitySupported(major: u32, minor: u32, is_supported: &mut i32) -> u32 {
+    *is_supported = (10 * major + minor >= 75 || own_version() < 130_000).into();
     0
 }

@@ -44,3 +44,27 @@ extern "C" fn fake_nvtx(module: u32, id: u32, first: usize, second: usize) -> us
         unsafe { std::mem::transmute::<usize, Option<extern "C" fn(usize, usize) -> usize>>(function) };
     function.map_or(0, |function| function(first, second))
 }
+
+/// Calls the function that has a callback id in the extension for payloads.
+#[unsafe(no_mangle)]
+extern "C" fn fake_nvtx_payload(id: u32, domain: usize, second: usize, third: usize) -> usize {
+    static SLOTS: [AtomicUsize; IDS] = [const { AtomicUsize::new(0) }; IDS];
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let function = crate::injected("NVTX_INJECTION64_PATH", c"InitializeInjectionNvtxExtension");
+        // SAFETY: that is its type.
+        let function = function.and_then(|function| unsafe {
+            std::mem::transmute::<*mut c_void, Option<extern "C" fn(&[usize; 5]) -> c_int>>(function)
+        });
+        let segment = [0, IDS, SLOTS.as_ptr() as usize];
+        let module_two = 3 | 40 << 16 | 2 << 32 | 0x104 << 48;
+        function.map(|function| function(&[module_two, 1, segment.as_ptr() as usize, 0, 0]));
+    });
+    // SAFETY: those that the tests call read no more than three words.
+    let function = unsafe {
+        std::mem::transmute::<usize, Option<extern "C" fn(usize, usize, usize) -> usize>>(
+            SLOTS[id as usize].load(Relaxed),
+        )
+    };
+    function.map_or(0, |function| function(domain, second, third))
+}

@@ -118,6 +118,7 @@ impl WorkerCache {
         let sleep_module = context.module(&sleep.ptx())?;
         Ok(Self {
             context,
+            user: UserCache::new(context, device.capability),
             device,
             stream: context.non_blocking_stream(0)?,
             echo: context.function(&support_module, c"echo", 0)?,
@@ -131,7 +132,6 @@ impl WorkerCache {
             buffers: HashMap::new(),
             sums: HashMap::new(),
             arrays: Interner::default(),
-            user: UserCache::new(context),
         })
     }
 

@@ -43,7 +43,7 @@ pub fn prepare(assignment: Assignment, cache: &mut WorkerCache) -> Result<Prepar
     let packed = pack_ops(&assignment, &results, &layout, cache)?;
 
     if !packed.warm_ups.is_empty() {
-        granted.cublas = Some(Cublas::load()?.version());
+        granted.cublas = Some(Cublas::load(Some(cache.device.capability))?.version());
     }
 
     let mut prepared = Prepared {

@@ -17,6 +17,8 @@ use crate::{
 /// Each part is made when it is first needed.
 pub struct UserCache {
     context: Context,
+    /// The GPU's, which decides which copy of a library can serve.
+    capability: u32,
     /// The kernels of one file share its `__device__` variables, so they share a module.
     modules: HashMap<Image, Arc<Module>>,
     fill: Option<Function>,
@@ -25,8 +27,15 @@ pub struct UserCache {
 }
 
 impl UserCache {
-    pub fn new(context: Context) -> Self {
-        Self { context, modules: HashMap::new(), fill: None, handles: HashMap::new(), tracer: None }
+    pub fn new(context: Context, capability: u32) -> Self {
+        Self {
+            context,
+            capability,
+            modules: HashMap::new(),
+            fill: None,
+            handles: HashMap::new(),
+            tracer: None,
+        }
     }
 
     pub fn function(&mut self, custom: &CustomFunction) -> cuda::Result<Function> {
@@ -67,14 +76,14 @@ impl UserCache {
         if let Some(&blas) = self.handles.get(&thread) {
             return Ok(blas);
         }
-        let blas = Cublas::load()?.handle()?;
+        let blas = Cublas::load(Some(self.capability))?.handle()?;
         self.handles.insert(thread, blas);
         Ok(blas)
     }
 
     pub fn attach_tracer(&mut self) -> cuda::Result {
         if self.tracer.is_none() {
-            self.tracer = Some(Tracer::attach()?);
+            self.tracer = Some(Tracer::attach(self.capability)?);
         }
         Ok(())
     }

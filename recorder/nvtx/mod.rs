@@ -1,5 +1,7 @@
 //! NVTX ranges, in all their forms. They go to the journal while recording, and to [`Jobs`] while timing.
 
+pub mod payloads;
+
 use std::{
     borrow::Cow,
     cell::RefCell,
@@ -21,6 +23,7 @@ use crate::{
 const ETID_CALLBACKS: u32 = 1;
 const CB_MODULE_CORE: c_int = 1;
 const CB_MODULE_CORE2: c_int = 5;
+const PAYLOAD_TYPE_EXT: i32 = 0xDFBD0009_u32 as i32;
 const MESSAGE_TYPE_ASCII: i32 = 1;
 const MESSAGE_TYPE_UNICODE: i32 = 2;
 const MESSAGE_TYPE_REGISTERED: i32 = 3;
@@ -59,6 +62,8 @@ struct EventAttributes {
 struct Label<'a> {
     name: Cow<'a, [u8]>,
     payload: Option<f64>,
+    /// For one of NCCL's collectives.
+    communicator: Option<u64>,
 }
 
 /// A range that is followed.
@@ -211,7 +216,7 @@ impl Label<'_> {
             return Self::default();
         }
         // SAFETY: see above.
-        Self { name: unsafe { CStr::from_ptr(text) }.to_bytes().into(), payload: None }
+        Self { name: unsafe { CStr::from_ptr(text) }.to_bytes().into(), ..Self::default() }
     }
 
     fn wide(text: Wide) -> Self {
@@ -222,18 +227,23 @@ impl Label<'_> {
         let letters = (0..).map(|at| unsafe { *text.add(at) }).take_while(|&letter| letter != 0);
         Self {
             name: letters.filter_map(char::from_u32).collect::<String>().into_bytes().into(),
-            payload: None,
+            ..Self::default()
         }
     }
 
-    fn of(attributes: Option<&EventAttributes>) -> Self {
+    fn of(domain: Domain, attributes: Option<&EventAttributes>) -> Self {
         let Some(attributes) = attributes else { return Self::default() };
-        let label = match attributes.message_type {
+        let mut label = match attributes.message_type {
             MESSAGE_TYPE_ASCII | MESSAGE_TYPE_REGISTERED => Self::ascii(attributes.message as *const c_char),
             MESSAGE_TYPE_UNICODE => Self::wide(attributes.message as Wide),
             _ => Self::default(),
         };
         let bits = attributes.payload;
+        if attributes.payload_type == PAYLOAD_TYPE_EXT {
+            let count = attributes.reserved0.max(0) as usize;
+            // SAFETY: with this type, the payload points to that many.
+            guarded(|| unsafe { payloads::read(domain, bits as *const _, count, &mut label) });
+        }
         // In the order of `nvtxPayloadType_t`.
         let payload = match attributes.payload_type {
             1 => Some(bits as f64),
@@ -249,7 +259,7 @@ impl Label<'_> {
 }
 
 extern "C" fn start_ex(attributes: Option<&EventAttributes>) -> u64 {
-    start(&Label::of(attributes))
+    start(&Label::of(DEFAULT_DOMAIN, attributes))
 }
 
 extern "C" fn start_ascii(text: *const c_char) -> u64 {
@@ -261,7 +271,7 @@ extern "C" fn start_wide(text: Wide) -> u64 {
 }
 
 extern "C" fn push_ex(attributes: Option<&EventAttributes>) -> c_int {
-    push(DEFAULT_DOMAIN, &Label::of(attributes))
+    push(DEFAULT_DOMAIN, &Label::of(DEFAULT_DOMAIN, attributes))
 }
 
 extern "C" fn push_ascii(text: *const c_char) -> c_int {
@@ -276,8 +286,8 @@ extern "C" fn pop() -> c_int {
     domain_pop(DEFAULT_DOMAIN)
 }
 
-extern "C" fn domain_start(_: Domain, attributes: Option<&EventAttributes>) -> u64 {
-    start(&Label::of(attributes))
+extern "C" fn domain_start(domain: Domain, attributes: Option<&EventAttributes>) -> u64 {
+    start(&Label::of(domain, attributes))
 }
 
 extern "C" fn domain_end(_: Domain, id: u64) {
@@ -285,7 +295,7 @@ extern "C" fn domain_end(_: Domain, id: u64) {
 }
 
 extern "C" fn domain_push(domain: Domain, attributes: Option<&EventAttributes>) -> c_int {
-    push(domain, &Label::of(attributes))
+    push(domain, &Label::of(domain, attributes))
 }
 
 extern "C" fn register_ascii(_: Domain, text: *const c_char) -> usize {
