@@ -17,8 +17,14 @@ use crate::base::{
 
 /// In a kernel's `blocks`, how many of its blocks fill the device.
 pub const WAVE: &str = "wave";
+/// How many SMs the device has.
+pub const SMS: &str = "sms";
 /// These already mean something in an expression.
 pub const RESERVED_NAMES: [&str; 7] = [SMS, WAVE, "true", "false", "and", "or", "not"];
+/// A count may be this far from a whole number, as `0.1 * 30` is.
+const WHOLE_NUMBER_TOLERANCE: f64 = 1e-6;
+/// A message leaves out a number above this, which may not fit a `u64`.
+const LARGEST_QUOTED_NUMBER: f64 = 1e18;
 
 pub(super) fn is_param_name(name: &str) -> bool {
     is_identifier(name) && !RESERVED_NAMES.contains(&name)
@@ -28,13 +34,6 @@ pub fn is_identifier(name: &str) -> bool {
     name.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
 }
-
-/// How many SMs the device has.
-pub const SMS: &str = "sms";
-/// A count may be this far from a whole number, as `0.1 * 30` is.
-const WHOLE_NUMBER_TOLERANCE: f64 = 1e-6;
-/// A message leaves out a number above this, which may not fit a `u64`.
-const LARGEST_QUOTED_NUMBER: f64 = 1e18;
 
 #[derive(Debug, Clone, Default)]
 pub struct Scope {

@@ -116,7 +116,7 @@ fn what_an_experiment_cannot_hold_is_refused_and_nothing_is_written() {
     sandbox.write("t.json", minute.to_string());
     sandbox.write("draft.toml", "");
     sandbox.run("analyze t.json").exits(0);
-    sandbox.run("analyze t.json --draft draft.toml").refuses("Pick a window");
+    sandbox.run("analyze t.json --draft draft.toml").exits(2).says("Pick a window").says("gpu0");
     assert_eq!(sandbox.read("draft.toml"), "");
 }
 
