@@ -1,12 +1,12 @@
 //! A comparison in each format.
 
-pub use super::{content::comparison::wording::notes, exports::junit::junit};
 use super::{
+    Format,
     exports::comparison_rows,
-    format::Format,
     markdown,
     terminal::{self, screen::Screen},
 };
+pub use super::{content::comparison::wording::notes, exports::junit::junit};
 use crate::results::compare::Comparison;
 
 pub fn render(comparison: &Comparison<'_>, format: Format) -> String {

@@ -1,22 +1,21 @@
 //! Records as text and pictures. It knows nothing of how they were made.
 //!
-//! `content` decides what is said. Each of the other folders lays that out in one format.
+//! `content` has the words, and `document` walks a record and puts them in order. Each of the other folders
+//! lays that out in one format.
 
 pub mod cite;
 pub mod comparison;
 mod content;
+mod document;
 mod exports;
-mod format;
 pub mod html;
 mod markdown;
 mod markup;
-mod slugs;
 pub mod svg;
 mod terminal;
 pub mod text;
 
 pub use exports::{chrome, trackers};
-pub use format::Format;
 pub use terminal::{
     record::Layout,
     screen::{Screen, wrap},
@@ -24,6 +23,17 @@ pub use terminal::{
 pub use text::clean;
 
 use crate::results::Record;
+
+/// The values of `--format`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Csv,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
 
 pub fn render(records: &[Record], format: Format, layout: Layout) -> String {
     match format {

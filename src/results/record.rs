@@ -51,6 +51,9 @@ pub struct Record {
     /// The workload was the user's program. It was only timed, and each trial was a fresh run.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_program: bool,
+    /// Its trace is concbench's own recording, and no profiler's file. The first release did not say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_recording: bool,
     /// How many cases the run set out to do. An interrupted one has fewer in `cases`.
     pub planned_cases: usize,
     /// In how many fresh processes it set out to measure each. Other records, and the first release's,
@@ -92,6 +95,9 @@ pub struct CaseResult {
     pub missing_work: Vec<String>,
     /// What the driver granted, and other facts that help to read them.
     pub notes: Vec<String>,
+    /// Of a trace: the one of the notes that says which part of the file this is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<String>,
     pub kernels: usize,
     pub copies: usize,
     /// Where the host's speed made its sizes other than the usual ones.
@@ -124,6 +130,7 @@ impl Record {
             provenance,
             experiment,
             is_program: false,
+            is_recording: false,
             planned_cases: 0,
             planned_runs: None,
             cases: Vec::new(),
@@ -147,6 +154,7 @@ impl CaseResult {
             warnings: Vec::new(),
             missing_work: Vec::new(),
             notes: Vec::new(),
+            window: None,
             kernels: 0,
             copies: 0,
             host_sizing: None,

@@ -45,9 +45,9 @@ fn slow_loader() -> String {
 fn a_slow_loader_is_named_and_its_fix_comes_first() {
     let text = printed(slow_loader(), "");
     let first_lines: Vec<&str> = text.lines().take(8).collect();
-    assert_has(&first_lines.join("\n"), &["The best fix is host_work, predicted to be 4.7"]);
+    assert_has(&first_lines.join("\n"), &[&format!("{LOADER}: 4.7"), "Predicted for host_work"]);
     for text in [text, printed(slow_loader(), "--format markdown").replace('\\', "")] {
-        assert_has(&text, &[&format!("{LOADER} (3 times, 150 ms)"), "num_workers", "an error of 0.0%"]);
+        assert_has(&text, &["3 times, 150 ms)", "num_workers="]);
         assert!(!text.contains("graph") && !text.contains("ProfilerStep"), "{text}");
     }
 }
@@ -129,7 +129,10 @@ fn a_sync_between_long_kernels_gains_nothing() {
             call(1, "cudaStreamSynchronize", 2 * step + 2, start + 8, 5007),
         ]);
     }
-    assert_has(&printed(file(events), ""), &["Nothing to gain", "to gain alone: no_sync (1.00×)"]);
+    assert_has(
+        &printed(file(events), ""),
+        &["for 100% of", "No fix is predicted", "to gain alone: no_sync (1.00×)"],
+    );
 }
 
 #[test]
@@ -231,12 +234,7 @@ fn the_page_shows_a_step_as_traced_and_as_predicted() {
     sandbox.write("t", slow_loader());
     sandbox.run("analyze t --html page.html --out saved").exits(0);
     let page = sandbox.read("page.html");
-    let parts = [
-        "Predicted span with each fix",
-        "idle, while the host works",
-        "As traced",
-        "As predicted with host_work",
-    ];
+    let parts = ["Predicted time with each fix", "As traced", "As predicted with host_work"];
     assert!(parts.map(|part| page.find(part).expect(part)).is_sorted());
 
     let close_up = &sandbox.json("saved/t.json")["cases"][0]["close_ups"][0];
@@ -293,7 +291,7 @@ fn an_idle_gpu_is_never_said_to_have_nothing_to_gain() {
         ]),
         "",
     );
-    assert_has(&text, &["although the GPU is idle for 100% of the span", "--from or --range"]);
+    assert_has(&text, &["cudaMalloc", "cannot be predicted"]);
     assert!(!text.contains("Nothing to gain") && !text.contains("latency"), "{text}");
 }
 
@@ -303,7 +301,7 @@ fn a_combination_comes_last_and_has_no_fix_that_adds_little() {
     let text = sandbox.run("analyze traces/workloads/pageable_batches.json.gz").exits(0).out;
     let rows: Vec<&str> = text.lines().skip_while(|line| !line.starts_with('─')).skip(1).collect();
     assert!(rows[0].starts_with("pinned"), "{text}");
-    assert_has(&text, &["copy_stream+pinned: as above"]);
+    assert_has(&text, &["together", "copy_stream+pinned"]);
     assert!(!text.contains("torch.cuda.graph"), "{text}");
 }
 
@@ -337,7 +335,7 @@ fn in_turn(grid: Value) -> String {
 #[test]
 fn a_grid_may_be_text_and_a_missing_one_casts_doubt_on_the_gains() {
     let clean = printed(in_turn(json!([1, 1, 1])), "");
-    assert!(clean.contains("The best fix is no_sync") && !clean.contains("warning"), "{clean}");
+    assert!(clean.contains("Predicted for no_sync") && !clean.contains("warning"), "{clean}");
     assert_eq!(printed(in_turn(json!(["1", "1", "1"])), ""), clean);
     assert_has(&printed(in_turn(Value::Null), ""), &["warning: the trace lacks the grid of 4 kernels"]);
 }

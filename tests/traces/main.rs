@@ -13,6 +13,7 @@ mod pacing;
 mod processes;
 mod repro;
 mod transfers;
+mod wording;
 
 use std::{fs, io::Read};
 

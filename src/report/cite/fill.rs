@@ -14,7 +14,7 @@ use crate::{
         files,
         units::MIB,
     },
-    report::{slugs::Slugs, svg},
+    report::{svg, text::Slugs},
     results::Record,
 };
 

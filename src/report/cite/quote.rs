@@ -4,11 +4,10 @@ use crate::{
     base::units::{count, show_time},
     report::{
         content::{
-            intervals,
             pictures::pictures,
             program,
             remarks::{Remark, remarks},
-            source::subtitle,
+            source::{runs, subtitle},
             tables::{program_table, verdicts},
         },
         markdown::syntax::{self, escape},
@@ -39,7 +38,7 @@ pub fn provenance(record: &Record) -> String {
         source += &format!("; medians of {trials}");
     }
     // A document that cites a record of the first release must not go stale.
-    if let Some(runs) = record.planned_runs.and(intervals::runs([record])) {
+    if let Some(runs) = record.planned_runs.and(runs([record])) {
         source += &format!(" in {runs}");
     }
     if let Some(spread) = program::spread(record) {
@@ -80,7 +79,7 @@ pub fn timelines(record: &Record) -> Option<String> {
     if drawn.is_empty() {
         return None;
     }
-    Some(syntax::code_block(&(drawn + &timeline::whole_key())))
+    Some(syntax::code_block(&(drawn + &timeline::whole_key("  "))))
 }
 
 pub fn image(record: &Record, link: &str) -> String {

@@ -1,18 +1,20 @@
-//! A case's findings and fixes as short blocks: what, where, the fix and the gain.
+//! A case's fixes, hints and waits as short blocks: what, where, the change and the gain.
 
 use std::fmt;
 
 use super::{
-    changes::{Api, change, fixes_for, in_users_words, problem},
+    account::{self, Scale, location},
+    causes,
     cure::cure,
-    explain,
     figures::{times, with_interval},
-    forecast::{gain_text, tried_for},
+    fix_words::FixWords,
+    forecast::{self, before_and_after, gain_text, main_gains, tried_for},
+    library::{how_to_fix, how_to_fix_all, how_to_try, main_sites},
 };
 use crate::{
-    base::units::{Ns, count, micros, show_time},
+    base::units::{count, micros, show_time},
     graph::{
-        Fix, Forecast, Site,
+        Fix, Forecast, Gain, Hint, Site,
         causes::{Circumstance, Finding},
     },
     report::text::shorten,
@@ -21,18 +23,21 @@ use crate::{
     trace::Cause,
 };
 
-/// After the place with the most to change, others are named down to this many times less.
-const LESSER_SITES: Ns = 5;
 const MINOR_SHARE: f64 = 0.05;
 const LONGEST_PLACE: usize = 100;
+const MOST_BLOCKERS: usize = 4;
 
+#[derive(Default)]
 pub struct Advice<'a> {
-    /// The fix, or the cause where no fix is worth making.
+    /// The fix, the hint, or the cause where no fix is worth making.
     pub title: String,
-    pub fix: Option<Fix>,
+    /// One fix, or those that gain only in the best combination.
+    pub fixes: Vec<Fix>,
     /// The waits that it is about. A slow copy in a lone stream waits for nothing, and has none.
     pub findings: Vec<&'a Finding>,
     pub lines: Vec<Line>,
+    /// A short report leaves it out.
+    pub is_minor: bool,
 }
 
 pub struct Line {
@@ -42,44 +47,41 @@ pub struct Line {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Label {
+    /// What blocks the fix.
+    First,
     What,
     Where,
     Fix,
     Gain,
+    /// What the fix assumes.
+    If,
+    /// A hint has these in place of a fix and a gain.
+    Try,
+    Bound,
     /// Another variant, whose change may be another than the fix.
     Variant,
+    Note,
 }
 
 impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
+            Self::First => "first",
             Self::What => "what",
             Self::Where => "where",
             Self::Fix => "fix",
             Self::Gain => "gain",
+            Self::If => "if",
+            Self::Try => "try",
+            Self::Bound => "bound",
             Self::Variant => "also",
+            Self::Note => "note",
         })
     }
 }
 
 impl Advice<'_> {
-    /// Whether it has no fix worth making, and its waits are a small part of the span. A host that issues
-    /// late costs nothing but span, so that is minor too where it is not the chief finding.
-    pub fn is_minor(&self, case: &CaseResult) -> bool {
-        let lost: Ns = self.findings.iter().map(|finding| finding.lost_ns).sum();
-        let is_small = case.median(Metric::Span).is_some_and(|span| micros(lost) < MINOR_SHARE * span);
-        let is_only_late = case.forecast.is_some()
-            && case.findings.iter().skip(1).any(|finding| {
-                finding.cause == Cause::LaunchBound
-                    && !fixes_for(finding).is_empty()
-                    && self.findings == [finding]
-            });
-        self.fix.is_none()
-            && (is_small || is_only_late)
-            && self.findings.first().copied() != case.latency.as_ref()
-    }
-
-    fn add(&mut self, label: Label, text: String) {
+    pub fn add(&mut self, label: Label, text: String) {
         self.lines.push(Line { label, text });
     }
 }
@@ -87,120 +89,189 @@ impl Advice<'_> {
 /// For the case at `index`. A program's fixes come first, by gain, and an experiment's findings do.
 pub fn advice(record: &Record, index: usize) -> Vec<Advice<'_>> {
     let case = &record.cases[index];
-    let worth_making: Vec<Fix> =
-        case.forecast.iter().flat_map(Forecast::worth_making).map(|(fix, _)| fix).collect();
-
-    let mut blocks: Vec<Advice<'_>> = Vec::new();
-    for finding in &case.findings {
-        let fix = worth_making.iter().copied().find(|fix| fixes_for(finding).contains(fix));
-        match blocks.iter_mut().find(|block| fix.is_some() && block.fix == fix) {
-            Some(block) => block.findings.push(finding),
-            None => blocks.push(begin(fix, vec![finding])),
-        }
-    }
-    for &fix in &worth_making {
-        if blocks.iter().all(|block| block.fix != Some(fix)) {
-            blocks.push(begin(Some(fix), Vec::new()));
-        }
-    }
-    if record.origin == Origin::Imported {
-        blocks.sort_by_key(|block| {
-            worth_making.iter().position(|&fix| Some(fix) == block.fix).unwrap_or(worth_making.len())
-        });
+    let adviser = Adviser { case, is_program: record.origin == Origin::Imported };
+    let mut planned = adviser.plan();
+    if !adviser.is_program {
+        let rank = |finding| case.findings.iter().position(|other| other == finding);
+        planned
+            .sort_by_key(|(_, block)| block.findings.first().copied().and_then(rank).unwrap_or(usize::MAX));
     }
 
-    for block in &mut blocks {
-        fill(block, record, index);
+    let mut blocks = Vec::new();
+    for (gain, mut block) in planned {
+        match gain.zip(case.forecast.as_ref()) {
+            Some((gain, forecast)) => adviser.fill_with_fix(&mut block, gain, forecast),
+            None => adviser.fill_with_remedy(&mut block),
+        }
+        if let Some(cure) = block.findings.first().and_then(|finding| cure(record, index, finding)) {
+            let is = if record.origin == Origin::Predicted { "is predicted to be" } else { "is" };
+            let gain = with_interval(&cure.gain, "×");
+            block.add(Label::Variant, format!("The variant {} {is} {gain} as fast.", cure.variant));
+        }
+        blocks.push(block);
     }
-    blocks.extend(case.latency.as_ref().map(latency));
+    blocks.extend(case.latency.as_ref().map(|finding| latency(finding, case)));
     blocks
 }
 
-fn begin(fix: Option<Fix>, findings: Vec<&Finding>) -> Advice<'_> {
-    let title = match fix {
-        Some(fix) => fix.to_string(),
-        None => format!("a wait: {}", findings[0].cause),
-    };
-    Advice { title, fix, findings, lines: Vec::new() }
-}
-
-fn fill(block: &mut Advice<'_>, record: &Record, index: usize) {
-    let case = &record.cases[index];
-    for finding in block.findings.clone() {
-        block.add(Label::What, explain::sentence(finding));
-    }
-    match (block.fix, &case.forecast) {
-        (Some(fix), Some(forecast)) => fill_with_fix(block, fix, forecast, record, case),
-        _ => fill_with_remedy(block, record, case),
-    }
-
-    if let Some(finding) = block.findings.first()
-        && let Some(cure) = cure(record, index, finding)
+/// What to do about a finding. For a program it is in its library's words, where a fix applies.
+pub fn remedy(finding: &Finding, record: &Record, case: &CaseResult) -> String {
+    let words = causes::words(finding, case);
+    if record.origin == Origin::Imported
+        && let Some(forecast) = &case.forecast
+        && let Some(gain) = tried_for(words.fixes, forecast).first()
     {
-        let is = if record.origin == Origin::Predicted { "is predicted to be" } else { "is" };
-        let gain = with_interval(&cure.gain, "×");
-        block.add(Label::Variant, format!("The variant {} {is} {gain} as fast.", cure.variant));
+        return how_to_fix(gain.fixes[0], forecast, case.trace());
+    }
+    words.remedy.to_owned()
+}
+
+struct Adviser<'a> {
+    case: &'a CaseResult,
+    is_program: bool,
+}
+
+impl<'a> Adviser<'a> {
+    /// An empty block for each gain that is worth making, with the findings that it ends, and then one for
+    /// each other finding.
+    fn plan(&self) -> Vec<(Option<&'a Gain>, Advice<'a>)> {
+        let mut blocks: Vec<(Option<&Gain>, Advice<'_>)> = Vec::new();
+        for gain in self.case.forecast.iter().flat_map(main_gains) {
+            let mut fixes = gain.fixes.clone();
+            fixes.retain(|fix| !blocks.iter().any(|(_, block)| block.fixes.contains(fix)));
+            let title =
+                if gain.fixes.len() == 1 { gain.name() } else { format!("together: {}", gain.name()) };
+            if !fixes.is_empty() {
+                blocks.push((Some(gain), Advice { title, fixes, ..Advice::default() }));
+            }
+        }
+        for finding in &self.case.findings {
+            let ending = causes::words(finding, self.case).fixes;
+            match blocks.iter_mut().find(|(_, block)| block.fixes.iter().any(|fix| ending.contains(fix))) {
+                Some((_, block)) => block.findings.push(finding),
+                None => {
+                    let title = format!("a wait: {}", finding.cause);
+                    blocks.push((None, Advice { title, findings: vec![finding], ..Advice::default() }));
+                }
+            }
+        }
+        blocks
+    }
+
+    fn fill_with_fix(&self, block: &mut Advice<'_>, gain: &Gain, forecast: &Forecast) {
+        if !gain.blocked_by.is_empty() {
+            block.add(Label::First, blockers(gain));
+        }
+        for finding in block.findings.clone() {
+            block.add(Label::What, causes::sentence(finding, self.case));
+        }
+        match gain.fixes[..] {
+            [fix] => self.add_change(block, fix, forecast),
+            _ => self.add_members(block, forecast),
+        }
+
+        let doubt = if forecast.is_trustworthy() { "" } else { ", which is not to be trusted" };
+        let change = before_and_after(gain, forecast);
+        block
+            .add(Label::Gain, format!("{} predicted for {}: {change}{doubt}.", gain_text(gain), gain.name()));
+        if self.is_program {
+            // More work queues change nothing that a program could rely on.
+            let assuming = block.fixes.iter().filter(|&&fix| fix != Fix::MoreConnections);
+            let assumed: Vec<&str> = assuming.map(|fix| fix.assumes()).collect();
+            if !assumed.is_empty() {
+                let read = forecast::needed_read(&block.fixes, forecast).map(|read| format!(" {read}"));
+                block.add(Label::If, format!("{}.{}", assumed.join("; "), read.unwrap_or_default()));
+            }
+        }
+    }
+
+    fn add_change(&self, block: &mut Advice<'_>, fix: Fix, forecast: &Forecast) {
+        if block.findings.is_empty() {
+            block.add(Label::What, fix.problem().to_owned());
+        }
+        let sites: Vec<String> = main_sites(forecast, fix).into_iter().map(describe_site).collect();
+        // An experiment's finding has its lines in it already.
+        if !sites.is_empty() && (self.is_program || block.findings.is_empty()) {
+            block.add(Label::Where, format!("{}.", sites.join("; ")));
+        }
+        let hides_host_work = fix == Fix::NoSync
+            && block.findings.iter().any(|found| found.circumstance == Some(Circumstance::HostWorkAfterSync));
+        let aim = match (hides_host_work, self.is_program) {
+            (false, _) => "",
+            (true, false) => "Drop that sync, so that the host works while the GPU does. ",
+            // The call may be a library's, and not the user's to drop.
+            (true, true) => "Without that sync, the host works while the GPU does. ",
+        };
+        let how = how_to_fix_all(fix, forecast, self.case.trace());
+        block.add(Label::Fix, format!("{aim}{how}{}", self.pointer(Some(fix.experiment()))));
+    }
+
+    /// These gain little alone, so they share the block of the combination that needs them.
+    fn add_members(&self, block: &mut Advice<'_>, forecast: &Forecast) {
+        for fix in block.fixes.clone() {
+            let place = forecast::fix_location(fix, forecast, LONGEST_PLACE);
+            let place = place.map(|place| format!(", at {place}")).unwrap_or_default();
+            let how = how_to_fix(fix, forecast, self.case.trace());
+            block.add(Label::Fix, format!("{fix}{place}: {how}{}", self.pointer(Some(fix.experiment()))));
+        }
+    }
+
+    /// For a finding that no fix is predicted to gain from.
+    fn fill_with_remedy(&self, block: &mut Advice<'_>) {
+        let finding = block.findings[0];
+        let words = causes::words(finding, self.case);
+        let forecast = self.case.forecast.as_ref().filter(|forecast| forecast.is_trustworthy());
+        let tried = forecast.map(|forecast| tried_for(words.fixes, forecast)).unwrap_or_default();
+        // A program's owner is not told to make a change that was replayed and gains nothing.
+        let is_needless = self.is_program && !tried.is_empty();
+        block.is_minor = is_needless || self.is_small(finding) || self.is_only_late(finding, words.fixes);
+
+        block.add(Label::What, causes::sentence(finding, self.case));
+        if !is_needless {
+            block.add(Label::Fix, format!("{}{}", words.remedy, self.pointer(words.experiment)));
+        }
+        if !tried.is_empty() {
+            let gains: Vec<String> =
+                tried.iter().map(|gain| format!("{} for {}", gain_text(gain), gain.name())).collect();
+            block.add(Label::Gain, format!("Little: the replay predicts {}.", gains.join(" and ")));
+        } else if forecast.is_some() && !words.fixes.is_empty() {
+            block.add(
+                Label::Gain,
+                "Not known: none of the fixes that the replay tries applies here.".to_owned(),
+            );
+        }
+    }
+
+    fn is_small(&self, finding: &Finding) -> bool {
+        self.case.median(Metric::Span).is_some_and(|span| micros(finding.lost_ns) < MINOR_SHARE * span)
+    }
+
+    /// A host that issues late costs nothing but span, which a chief finding or the critical path accounts for.
+    fn is_only_late(&self, finding: &Finding, fixes: &[Fix]) -> bool {
+        let Some(forecast) = &self.case.forecast else { return false };
+        let is_told = self.case.findings.first() != Some(finding) || !forecast.path.is_empty();
+        finding.cause == Cause::LaunchBound && !fixes.is_empty() && is_told
+    }
+
+    /// Sends a program's owner to the catalogue.
+    fn pointer(&self, experiment: Option<&str>) -> String {
+        let experiment = experiment.filter(|_| self.is_program);
+        experiment.map(|name| format!(" See `concbench run {name}`.")).unwrap_or_default()
     }
 }
 
-fn fill_with_fix(block: &mut Advice<'_>, fix: Fix, forecast: &Forecast, record: &Record, case: &CaseResult) {
-    let sites = main_sites(forecast, fix);
-    if block.findings.is_empty() {
-        block.add(Label::What, problem(fix).to_owned());
+fn blockers(gain: &Gain) -> String {
+    let mut named: Vec<String> = gain.blocked_by.iter().take(MOST_BLOCKERS).map(forecast::blocker).collect();
+    if gain.blocked_by.len() > named.len() {
+        named.push(format!("and {} more", gain.blocked_by.len() - named.len()));
     }
-    // An experiment's finding has its lines in it already.
-    if !sites.is_empty() && (record.origin == Origin::Imported || block.findings.is_empty()) {
-        block.add(Label::Where, format!("{}.", sites.join("; ")));
-    }
-    let api = case.trace().map_or(Api::Cuda, Api::of);
-    let change = change(fix, api, sites.first().map_or("", String::as_str));
-    let see = block.findings.first().map(|finding| pointer(finding, record)).unwrap_or_default();
-    let hides_host_work =
-        block.findings.iter().any(|finding| finding.circumstance == Some(Circumstance::HostWorkAfterSync));
-    let aim =
-        if hides_host_work { "Drop that sync, so that the host works while the GPU does. " } else { "" };
-    block.add(Label::Fix, format!("{aim}{change}{see}"));
-
-    let Some(alone) = forecast.gain_of(fix) else { return };
-    let mut text = format!("{} predicted for {fix}", gain_text(alone));
-    if alone.is_worth_making() {
-        text += &format!(": {} → {}", show_time(forecast.baseline_ns), show_time(alone.span_ns));
-    } else if let Some(together) = forecast.best_combination() {
-        text += &format!(" alone, and {} for {}", times(together.gain), together.name());
-    }
-    let doubt = if forecast.is_trustworthy() { "" } else { ", which is not to be trusted" };
-    block.add(Label::Gain, format!("{text}{doubt}."));
+    format!("Change what would break the capture: {}.", named.join("; "))
 }
 
-/// For a finding that no fix is predicted to gain from.
-fn fill_with_remedy(block: &mut Advice<'_>, record: &Record, case: &CaseResult) {
-    let finding = block.findings[0];
-    block.add(Label::Fix, format!("{}{}", explain::remedy(finding).0, pointer(finding, record)));
-
-    let Some(forecast) = case.forecast.as_ref().filter(|forecast| forecast.is_trustworthy()) else { return };
-    let mut tried = Vec::new();
-    for gain in tried_for(finding, forecast) {
-        tried.push(format!("{} for {}", gain_text(gain), gain.name()));
-    }
-    if !tried.is_empty() {
-        block.add(Label::Gain, format!("Little: the replay predicts {}.", tried.join(" and ")));
-    } else if !fixes_for(finding).is_empty() {
-        block.add(Label::Gain, "Not known: none of the fixes that the replay tries applies here.".to_owned());
-    }
-}
-
-/// Sends a program's owner to the catalogue experiment that shows the cause.
-fn pointer(finding: &Finding, record: &Record) -> String {
-    match explain::remedy(finding) {
-        (_, Some(name)) if record.origin == Origin::Imported => format!(" See `concbench run {name}`."),
-        _ => String::new(),
-    }
-}
-
-fn latency(finding: &Finding) -> Advice<'_> {
-    let mut block = Advice { title: "latency".to_owned(), ..begin(None, vec![finding]) };
-    block.add(Label::What, explain::sentence(finding));
-    block.add(Label::Fix, explain::remedy(finding).0.to_owned());
+fn latency<'a>(finding: &'a Finding, case: &CaseResult) -> Advice<'a> {
+    let mut block = Advice { title: "latency".to_owned(), findings: vec![finding], ..Advice::default() };
+    block.add(Label::What, causes::sentence(finding, case));
+    block.add(Label::Fix, causes::words(finding, case).remedy.to_owned());
     block.add(
         Label::Gain,
         "In latency: that result would come sooner, but the span may not shorten.".to_owned(),
@@ -208,21 +279,38 @@ fn latency(finding: &Finding) -> Advice<'_> {
     block
 }
 
-fn main_sites(forecast: &Forecast, fix: Fix) -> Vec<String> {
-    let sites: Vec<&Site> = forecast.sites.iter().filter(|site| site.fix == fix).collect();
-    let most = sites.first().map_or(0, |site| site.time_ns);
-    sites.into_iter().filter(|site| site.time_ns >= most / LESSER_SITES).map(describe_site).collect()
+/// A hint changes the kernels, so its block has a bound where a fix's has a gain.
+pub fn hint<'a>(hint: &Hint, forecast: &Forecast, case: &CaseResult) -> Advice<'a> {
+    let mut block = Advice { title: format!("a hint: {}", hint.name), ..Advice::default() };
+    let example = shorten(&hint.example, LONGEST_PLACE);
+    block.add(Label::What, format!("{}, such as {example}.", forecast::evidence(hint, forecast)));
+    if !hint.places.is_empty() {
+        let places = hint.places.iter().map(|place| location(None, Some(place), None, LONGEST_PLACE));
+        block.add(Label::Where, format!("{}.", places.collect::<Vec<_>>().join("; ")));
+    }
+    block.add(Label::Try, how_to_try(hint, case.trace()).to_owned());
+
+    let mut bound = "No trace can say what that gains.".to_owned();
+    if let Some(gain) = hint.gain_without {
+        let left = Scale::of(forecast).each(account::span_without(forecast, gain));
+        bound += &format!(" If all of it took no time, {left} would be left ({}).", times(gain));
+    }
+    block.add(Label::Bound, bound);
+    block
 }
 
-/// `cudaStreamSynchronize in aten::item (20 calls, 8.10 ms)`.
+/// `cudaStreamSynchronize in train.py:18, Tensor.item (20 times, 8.10 ms)`.
 fn describe_site(site: &Site) -> String {
-    let place = site.place.as_deref().map(|place| shorten(in_users_words(place), LONGEST_PLACE));
-    let name = match (&site.function, place) {
-        (Some(function), Some(place)) => format!("{function} in {place}"),
-        (Some(function), None) => function.clone(),
-        (None, Some(place)) => place,
-        (None, None) => "the host's own code, in no named range".to_owned(),
+    let Site { rank, count: times, time_ns, .. } = *site;
+    let place = location(rank, site.place.as_deref(), site.inside.as_deref(), LONGEST_PLACE);
+    let is_placed = site.place.is_some() || site.inside.is_some();
+    let name = match &site.function {
+        Some(function) if place.is_empty() => function.clone(),
+        Some(function) => format!("{function} in {place}"),
+        None if is_placed => place,
+        None => location(rank, Some("the host's own code, in no named range"), None, LONGEST_PLACE),
     };
-    let how_often = if site.count == 1 { "once".to_owned() } else { count(site.count, "time") };
-    format!("{name} ({how_often}, {})", show_time(site.time_ns))
+    let doing = site.kind.map(|kind| format!("{}, ", account::meaning(kind))).unwrap_or_default();
+    let how_often = if times == 1 { "once".to_owned() } else { count(times, "time") };
+    format!("{name} ({doing}{how_often}, {})", show_time(time_ns))
 }

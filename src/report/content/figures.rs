@@ -17,6 +17,11 @@ pub fn times(ratio: f64) -> String {
     with_interval(&Estimate { median: ratio, interval: None }, "×")
 }
 
+/// `79%`.
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
 pub fn number(metric: Metric, value: f64) -> String {
     if metric.unit() == Unit::Count {
         format!("{value}")

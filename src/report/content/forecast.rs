@@ -1,113 +1,166 @@
-//! What the replay of a program's trace predicts, and what that rests on.
+//! The answer for a program, the fixes and hints behind it, and what those rest on.
 
-use super::{changes::fixes_for, figures::times, table::Table};
+use std::collections::HashMap;
+
+use super::{
+    account::{self, Scale, location},
+    causes,
+    figures::{percent, times},
+    fix_words::FixWords,
+    library::{chief_site, how_to_fix, how_to_try},
+    table::{Chart, Table, Tone},
+};
 use crate::{
-    base::units::{Ns, show_time, significant},
-    graph::{Forecast, Gain, HostTimes, Source, WORTH_MAKING, causes::Finding},
-    report::text::distinct,
+    base::units::{Ns, count, show_time, significant},
+    graph::{Blocker, Fix, Forecast, Gain, Hint, HostTimes, Kind, Source, WORTH_MAKING, causes::Finding},
+    report::text::{distinct, shorten},
     results::CaseResult,
-    stats::Metric,
-    trace::{Cause, Direction, Op, Trace, in_one_stream, intervals::length},
+    trace::{
+        Cause, Direction, NameId, Op, Trace, in_one_stream,
+        intervals::{Intervals, length},
+    },
 };
 
-/// With no fix, there is nothing to gain only if the GPU is busy for this share of the span.
-const MOSTLY_BUSY: f64 = 0.5;
-/// Nor is there nothing to gain if a lone stream's grids reach under this share of the SMs.
-const MOST_SMS: f64 = 0.5;
+/// Waits with no known cause, kernels with no known grid, and collectives are told from this share of the span.
+const MUCH_OF_THE_SPAN: f64 = 0.10;
+/// How the names of NCCL's kernels begin.
+const NCCL: &str = "nccl";
+const LONGEST_LOCATION: usize = 80;
+/// In a table's row, which should not wrap.
+const SHORT_LOCATION: usize = 42;
+const LONGEST_KERNEL: usize = 48;
+/// How many parts of the path an answer names, and the least share of any but the first.
+const MOST_NAMED_PARTS: usize = 2;
+const LEAST_NAMED_SHARE: f64 = 0.05;
 
-/// The answer in a sentence or two.
-pub fn headline(case: &CaseResult) -> Option<String> {
+pub struct Answer {
+    /// The user's line and the change, and then what that comes to.
+    pub headline: Vec<String>,
+    /// What to write.
+    pub how: Option<String>,
+}
+
+pub fn answer(case: &CaseResult) -> Option<Answer> {
     let forecast = case.forecast.as_ref()?;
-    let mut text = match (forecast.best_fix(), forecast.best_combination()) {
-        (Some(best), None) => format!("The best fix is {}.", with_prediction(best, forecast)),
-        (Some(best), Some(together)) => format!(
-            "The best fix is {}. Together, {} would be {}.",
-            with_prediction(best, forecast),
-            together.name(),
-            times(together.gain)
-        ),
-        (None, Some(together)) => {
-            format!("No fix gains much alone. The best together are {}.", with_prediction(together, forecast))
-        }
-        (None, None) => no_fix(case, forecast),
+    let possible = forecast.best_combination().filter(|gain| gain.blocked_by.is_empty());
+    let blocked = main_gains(forecast).first().copied();
+    let mut answer = match forecast.best_fix().or(possible).or(blocked) {
+        Some(gain) => with_fix(gain, forecast, case),
+        None => with_no_fix(forecast, case),
     };
     if !forecast.is_trustworthy() {
-        text += " This is not to be trusted.";
+        answer.headline.push("This is not to be trusted.".to_owned());
     }
-    Some(text)
+    Some(answer)
 }
 
-/// The replay has no fix for some causes, so it cannot say that there is nothing to gain from ending them.
-fn no_fix(case: &CaseResult, forecast: &Forecast) -> String {
-    let least = times(WORTH_MAKING);
-    let none = format!("No fix is predicted to reach {least}");
-    let mut untried = String::new();
-    if let Some(chief) = case.findings.first() {
-        if chief.cause == Cause::Unknown {
-            return format!("{none}, but the trace does not show why work waited most.");
-        }
-        if tried_for(chief, forecast).is_empty() {
-            let cause = chief.cause;
-            untried = format!(
-                " Work waited most for {cause}, and what ending that would gain cannot be predicted."
-            );
-        }
-        if fixes_for(chief).is_empty() {
-            return format!("{none}.{untried}");
-        }
-    }
+/// The answer as one paragraph.
+pub fn headline(case: &CaseResult) -> Option<String> {
+    Some(answer(case)?.headline.join(" "))
+}
 
-    let busy = busy_share(case);
-    if let Some(busy) = busy.filter(|&busy| busy < MOSTLY_BUSY) {
-        return format!(
-            "{none}, although the GPU is idle for {:.0}% of the span. If that is the program starting up, choose a \
-             later window with --from or --range.{untried}",
-            100.0 * (1.0 - busy)
-        );
-    }
-    if !untried.is_empty() {
-        return format!("{none}.{untried}");
-    }
-    if let Some(sms) = case.trace().and_then(lone_streams_share_of_sms).filter(|&share| share < MOST_SMS) {
-        return format!(
-            "{none}. But the kernels share one stream, and their grids reach only {:.0}% of the SMs: try \
-             streams for those that are independent.",
-            100.0 * sms
-        );
-    }
-    match busy {
-        Some(busy) => format!(
-            "Nothing to gain: no fix is predicted to reach {least}, and the GPU is busy for {:.0}% of the span.",
-            100.0 * busy
+fn with_fix(gain: &Gain, forecast: &Forecast, case: &CaseResult) -> Answer {
+    let prediction = format!("Predicted for {}: {}.", gain.name(), before_and_after(gain, forecast));
+    let mut prediction = vec![prediction];
+    prediction.extend(needed_read(&gain.fixes, forecast));
+    prediction.extend(rate_of_requests(forecast));
+
+    let changes: Vec<&str> = gain.fixes.iter().map(|fix| fix.change()).collect();
+    let changes = changes.join(" ");
+    let lead = match gain.blocked_by.first() {
+        Some(first) => {
+            format!("{}, and that must change first. Then {}: {changes}", blocker(first), times(gain.gain))
+        }
+        None => {
+            let place = gain.fixes.iter().find_map(|&fix| fix_location(fix, forecast, LONGEST_LOCATION));
+            format!("{}: {}. {changes}", place.unwrap_or_else(|| gain.name()), times(gain.gain))
+        }
+    };
+    let how = match gain.fixes[..] {
+        [fix] if gain.blocked_by.is_empty() => Some(how_to_fix(fix, forecast, case.trace())),
+        _ => None,
+    };
+    Answer { headline: vec![lead, prediction.join(" ")], how }
+}
+
+/// With nothing to reorder, the answer is what takes the time.
+fn with_no_fix(forecast: &Forecast, case: &CaseResult) -> Answer {
+    let mut none = format!("No fix is predicted to reach {}", times(WORTH_MAKING));
+    none += &match case.findings.first() {
+        Some(chief) if chief.cause == Cause::Unknown => {
+            ", but the trace does not show why work waited most.".to_owned()
+        }
+        Some(chief) if is_untried(chief, forecast, case) => format!(
+            ". Work waited most for {}, and what ending that would gain cannot be predicted.",
+            chief.cause
         ),
-        None => format!("{none}."),
-    }
+        _ => ".".to_owned(),
+    };
+    let account = greatest_parts(forecast).or_else(|| busiest_kernel(case.trace()?));
+    let how =
+        forecast.hints.first().map(|hint| format!("Try {}: {}", hint.name, how_to_try(hint, case.trace())));
+    Answer { headline: account.into_iter().chain([none]).collect(), how }
 }
 
-/// The gains of those fixes for a finding that apply to this trace.
-pub fn tried_for<'a>(finding: &Finding, forecast: &'a Forecast) -> Vec<&'a Gain> {
-    fixes_for(finding).iter().filter_map(|&fix| forecast.gain_of(fix)).collect()
+/// Whether no replay says what ending these waits would gain. The path says it of a host that is only late.
+fn is_untried(finding: &Finding, forecast: &Forecast, case: &CaseResult) -> bool {
+    let fixes = causes::words(finding, case).fixes;
+    fixes.is_empty() || (finding.cause != Cause::LaunchBound && tried_for(fixes, forecast).is_empty())
 }
 
-/// The most that the grids can have used on average, if the kernels of one stream take most of the span.
-fn lone_streams_share_of_sms(trace: &Trace) -> Option<f64> {
-    let sms = f64::from(trace.device.as_ref()?.sms);
-    let kernels: Vec<&Op> = trace.ops.iter().filter(|op| op.is_kernel()).collect();
-    let running: Ns = kernels.iter().map(|op| op.length()).sum();
-    if !in_one_stream(kernels.iter().copied()) || 2 * running < length(trace.span()) {
-        return None;
-    }
-    let mut used = 0.0;
-    for op in kernels {
-        let share = trace.config(op).map_or(1.0, |config| (config.blocks as f64 / sms).min(1.0));
-        used += share * op.length() as f64;
-    }
-    Some(used / running.max(1) as f64)
+/// The gains of those of these fixes that apply to the trace, the greatest first.
+pub fn tried_for<'a>(fixes: &[Fix], forecast: &'a Forecast) -> Vec<&'a Gain> {
+    forecast.gains.iter().filter(|gain| matches!(gain.fixes[..], [fix] if fixes.contains(&fix))).collect()
 }
 
-fn busy_share(case: &CaseResult) -> Option<f64> {
-    let span = case.median(Metric::Span).filter(|&span| span > 0.0)?;
-    Some(case.median(Metric::Busy)? / span)
+fn greatest_parts(forecast: &Forecast) -> Option<String> {
+    let scale = Scale::of(forecast);
+    let &(kind, share) = account::kinds(forecast).first()?;
+    let mut named = Vec::new();
+    for part in forecast.path.iter().filter(|part| part.kind == kind && !account::is_pooled(part)) {
+        if named.is_empty() || (named.len() < MOST_NAMED_PARTS && part.share >= LEAST_NAMED_SHARE) {
+            named.push(format!("{} ({})", account::part_location(part, LONGEST_KERNEL), percent(part.share)));
+        }
+    }
+    let mut text = if kind == Kind::Kernel {
+        format!("Kernels keep the GPU busy for {}", scale.share(share))
+    } else {
+        format!("{} is {}", scale.share(share), account::meaning(kind))
+    };
+    if !named.is_empty() {
+        text += &format!(", most of all {}", named.join(" and "));
+    }
+    Some(text + ".")
+}
+
+/// For a record that was saved with no critical path.
+fn busiest_kernel(trace: &Trace) -> Option<String> {
+    let kernels = || trace.ops.iter().filter(|op| op.is_kernel());
+    let mut times = HashMap::<NameId, Ns>::new();
+    for op in kernels() {
+        *times.entry(op.name).or_default() += op.length();
+    }
+    let (name, time) = times.into_iter().max_by_key(|&(name, time)| (time, name))?;
+    let busy = kernels().map(Op::interval).collect::<Intervals>().length();
+    Some(format!(
+        "Kernels run for {} of the span, most of all {} ({}).",
+        percent(busy as f64 / length(trace.span()).max(1) as f64),
+        shorten(trace.name(name), LONGEST_KERNEL),
+        show_time(time)
+    ))
+}
+
+/// `12.5 ms → 6.51 ms a step (range 1.80× to 2.01×)`.
+pub fn before_and_after(gain: &Gain, forecast: &Forecast) -> String {
+    let scale = Scale::of(forecast);
+    let range = range(gain).map(|range| format!(" (range {range})")).unwrap_or_default();
+    format!("{} → {}{range}", scale.time(forecast.baseline_ns), scale.each(gain.span_ns))
+}
+
+/// `None` if both ends would be printed alike.
+fn range(gain: &Gain) -> Option<String> {
+    let (low, high) = gain.range.map(|(low, high)| (times(low), times(high)))?;
+    (low != high).then(|| format!("{low} to {high}"))
 }
 
 /// A gain that is not worth making never rounds up to one that is.
@@ -116,58 +169,70 @@ pub fn gain_text(gain: &Gain) -> String {
     if !gain.is_worth_making() && text == times(WORTH_MAKING) { format!("under {text}") } else { text }
 }
 
-fn with_prediction(gain: &Gain, forecast: &Forecast) -> String {
-    let before = show_time(forecast.baseline_ns);
-    format!(
-        "{}, predicted to be {} as fast: {before} → {}",
-        gain.name(),
-        times(gain.gain),
-        show_time(gain.span_ns)
-    )
+/// No trace shows whether the host's work needs what was read just before it, as a simulator needs its action.
+pub fn needed_read(fixes: &[Fix], forecast: &Forecast) -> Option<String> {
+    let read = forecast.reads_before_work.first()?;
+    if !fixes.iter().any(|fix| matches!(fix, Fix::HostWork | Fix::NoSync)) {
+        return None;
+    }
+    let inside = read.inside.as_deref().or(read.function.as_deref().filter(|_| read.place.is_none()));
+    let place = location(read.rank, read.place.as_deref(), inside, LONGEST_LOCATION);
+    Some(format!("But host work follows the read at {place}: if it needs that result, it cannot overlap."))
+}
+
+fn rate_of_requests(forecast: &Forecast) -> Option<String> {
+    let idle = percent(forecast.idle_ns? as f64 / forecast.traced_ns.max(1) as f64);
+    Some(format!("The rate of requests does not change: the program waits for them {idle} of the time."))
+}
+
+/// `model.py:18, aten::nonzero waits for the GPU`.
+pub fn blocker(blocker: &Blocker) -> String {
+    format!("{} {}", blocker_location(blocker, LONGEST_LOCATION), blocker.why.describe())
+}
+
+fn blocker_location(blocker: &Blocker, most: usize) -> String {
+    let place = location(None, blocker.place.as_deref(), blocker.inside.as_deref(), most);
+    if place.is_empty() { "the step".to_owned() } else { place }
+}
+
+/// Where a fix has most to change, if the trace says.
+pub fn fix_location(fix: Fix, forecast: &Forecast, most: usize) -> Option<String> {
+    let site = chief_site(forecast, fix)?;
+    let inside = site.inside.as_deref().or(site.function.as_deref().filter(|_| site.place.is_none()));
+    Some(location(site.rank, site.place.as_deref(), inside, most)).filter(|place| !place.is_empty())
 }
 
 /// The single fixes that are worth making and then the best combination.
 pub fn main_gains(forecast: &Forecast) -> Vec<&Gain> {
-    let together = forecast.best_combination();
-    let mut gains = all_gains(forecast);
-    gains.retain(|&gain| gain.fixes.len() == 1 || Some(gain) == together);
-    gains
+    let singles = forecast.gains.iter().filter(|gain| gain.fixes.len() == 1 && gain.is_worth_making());
+    singles.chain(forecast.best_combination()).collect()
 }
 
-/// The same with every combination. Within each of the two kinds, the greatest gain is first.
-pub fn all_gains(forecast: &Forecast) -> Vec<&Gain> {
-    let mut gains: Vec<&Gain> = forecast.gains.iter().filter(|gain| gain.is_worth_making()).collect();
-    gains.sort_by_key(|gain| gain.fixes.len() > 1);
-    gains
-}
-
-pub fn gains_table(gains: &[&Gain]) -> Table {
-    let combinations = gains.iter().filter(|gain| gain.fixes.len() > 1).count();
-    let mut table = Table::new(&["fix", "predicted gain", "span after", "assumes"], &[]);
-    for gain in gains {
-        let mut name = gain.name();
-        let mut assumes = assumptions(gain, gains);
-        // Its long name would leave every row's last column little room.
-        if gain.fixes.len() > 1 && combinations == 1 {
-            assumes = format!("{name}: {assumes}");
-            name = "together".to_owned();
+/// Each bar is the time that is left, so a shorter one is better.
+pub fn gains(forecast: &Forecast) -> Option<Chart> {
+    let scale = Scale::of(forecast);
+    let after = format!("{} after", scale.noun());
+    let mut table = Table::new(&["fix", "predicted gain", &after, "where"], &[]);
+    let mut bars = Vec::new();
+    for gain in main_gains(forecast) {
+        let (name, mut place) = match gain.fixes[..] {
+            [fix] => (gain.name(), fix_location(fix, forecast, SHORT_LOCATION).unwrap_or_default()),
+            _ => ("together".to_owned(), gain.name()),
+        };
+        if let Some(first) = gain.blocked_by.first() {
+            place = match gain.fixes[..] {
+                [_] => {
+                    format!("blocked by {}", blocker_location(first, SHORT_LOCATION - "blocked by ".len()))
+                }
+                _ => format!("blocked: {place}"),
+            };
         }
-        table.push([name, times(gain.gain), show_time(gain.span_ns), assumes]);
+        let range = range(gain).map(|range| format!(" ({})", range.replace('×', ""))).unwrap_or_default();
+        table.push([name, times(gain.gain) + &range, scale.time(gain.span_ns), place]);
+        bars.push((1.0 / gain.gain, if gain.blocked_by.is_empty() { Tone::Gain } else { Tone::Blocked }));
     }
-    table
-}
-
-/// A combination does not repeat what the rows of its parts say.
-fn assumptions(gain: &Gain, rows: &[&Gain]) -> String {
-    if gain.fixes.len() == 1 {
-        return gain.assumes();
-    }
-    let unlisted = gain.fixes.iter().filter(|&&fix| !rows.iter().any(|row| row.fixes == [fix]));
-    let mut parts: Vec<&str> = unlisted.map(|fix| fix.assumes()).collect();
-    if parts.len() < gain.fixes.len() {
-        parts.insert(0, "as above");
-    }
-    parts.join("; ")
+    let caption = format!("Predicted time with each fix, from {}", scale.each(forecast.baseline_ns));
+    (!bars.is_empty()).then(|| Chart { caption, table: table.without_empty_columns(), bars })
 }
 
 /// The fixes that apply and are not worth making, on one line.
@@ -177,15 +242,26 @@ pub fn needless(forecast: &Forecast) -> Option<String> {
     (!names.is_empty()).then(|| format!("Little or nothing to gain alone: {}.", names.join(", ")))
 }
 
-/// The replay's error, and where its figures of the hardware come from.
+/// `79% of a step is chains of elementwise kernels`.
+pub fn evidence(hint: &Hint, forecast: &Forecast) -> String {
+    format!("{} is {}", Scale::of(forecast).share(hint.share), hint.name.evidence())
+}
+
+pub fn hint_line(hint: &Hint, forecast: &Forecast) -> String {
+    let place = hint.places.first().map(|place| location(None, Some(place), None, SHORT_LOCATION));
+    let place = place.map(|place| format!(", at {place}")).unwrap_or_default();
+    format!("Hint, {}: {}{place}.", hint.name, evidence(hint, forecast))
+}
+
+/// How the gains were found, and where the figures of the hardware come from.
 pub fn basis(forecast: &Forecast) -> String {
-    let mut sentences = vec![format!(
-        "Replayed unchanged, the span is {}: an error of {:.1}%.",
-        show_time(forecast.replayed_ns),
-        100.0 * forecast.error().abs()
-    )];
-    if forecast.host_times == HostTimes::Corrected {
-        sentences.push(format!("Without the profiler's cost it is {}.", show_time(forecast.baseline_ns)));
+    let mut sentences = vec!["Each gain is predicted, by replaying the trace with that change.".to_owned()];
+    if main_gains(forecast).into_iter().any(|gain| range(gain).is_some()) {
+        sentences.push("Its range covers the ways in which the trace can be read.".to_owned());
+    }
+    if forecast.host_times == HostTimes::Corrected && forecast.path.is_empty() {
+        sentences
+            .push(format!("Without the profiler's cost the span is {}.", show_time(forecast.baseline_ns)));
     }
 
     let mut figures = Vec::new();
@@ -195,8 +271,7 @@ pub fn basis(forecast: &Forecast) -> String {
             .push((source(&rate.source), format!("pinned {copies} at {} GB/s", significant(rate.gb_per_s))));
     }
     if let Some((engines, from)) = &forecast.copy_engines {
-        let noun = if *engines == 1 { "copy engine" } else { "copy engines" };
-        figures.push((source(from), format!("{engines} {noun}")));
+        figures.push((source(from), count(*engines as usize, "copy engine")));
     }
     for from in distinct(figures.iter().map(|(from, _)| from)) {
         let own = figures.iter().filter(|(other, _)| other == from);
@@ -213,4 +288,69 @@ fn source(source: &Source) -> String {
         Source::Generation => "Assumed for this GPU's generation".to_owned(),
         Source::StandIn(name) => format!("Assumed as on {name}, since the trace does not describe its GPU"),
     }
+}
+
+/// Reasons not to trust the gains. `is_job` says that the other ranks were replayed too.
+pub fn doubts(forecast: &Forecast, trace: Option<&Trace>, is_job: bool) -> Vec<String> {
+    let mut doubts = Vec::new();
+    if !forecast.is_trustworthy() {
+        let error = percent(forecast.error().abs());
+        doubts.push(format!(
+            "the unchanged replay is {error} off the trace, so its gains are not to be trusted"
+        ));
+    }
+    let unexplained = forecast.unexplained_ns as f64 / forecast.traced_ns.max(1) as f64;
+    if unexplained >= MUCH_OF_THE_SPAN {
+        doubts.push(format!(
+            "for {}, {} of the span, work waited for no reason that the replay knows. It keeps those \
+             waits, so a fix that ends them gains more than is predicted",
+            show_time(forecast.unexplained_ns),
+            percent(unexplained)
+        ));
+    }
+    doubts.extend(trace.and_then(unknown_grids));
+    doubts.extend(trace.filter(|_| !is_job).and_then(paced_by_ranks));
+    match forecast.host_times {
+        HostTimes::AsTraced | HostTimes::Corrected => {}
+        HostTimes::Inflated => doubts.push(
+            "the host sets the pace, and a profiler slows it by up to 2×, so the gain of graph is overstated, \
+             and the others may be understated. To correct that, give the span with no profiler as --unprofiled TIME"
+                .to_owned(),
+        ),
+        HostTimes::Unreached => doubts.push(format!(
+            "no speed of the host gives the --unprofiled span, so gains are measured from the nearest, {}. \
+             Check that it is the time of this same window",
+            show_time(forecast.baseline_ns)
+        )),
+    }
+    doubts
+}
+
+/// The replay promises nothing from overlapping a kernel whose size it does not know.
+fn unknown_grids(trace: &Trace) -> Option<String> {
+    let kernels: Vec<&Op> = trace.ops.iter().filter(|op| op.is_kernel()).collect();
+    let unknown: Vec<&&Op> = kernels.iter().filter(|op| trace.config(op).is_none()).collect();
+    let time: Ns = unknown.iter().map(|op| op.length()).sum();
+    let could_overlap = !in_one_stream(kernels.iter().copied());
+    (could_overlap && time as f64 >= MUCH_OF_THE_SPAN * length(trace.span()) as f64).then(|| {
+        format!(
+            "the trace lacks the grid of {}, which the replay therefore takes to fill the GPU. If it has room \
+             to spare, a fix that lets kernels overlap gains more than is predicted",
+            count(unknown.len(), "kernel")
+        )
+    })
+}
+
+/// A collective's kernel runs until the last rank has joined it.
+fn paced_by_ranks(trace: &Trace) -> Option<String> {
+    let collectives = trace.ops.iter().filter(|op| op.is_kernel() && trace.name(op.name).starts_with(NCCL));
+    let time = collectives.map(Op::interval).collect::<Intervals>().length();
+    let share = time as f64 / length(trace.span()).max(1) as f64;
+    (share >= MUCH_OF_THE_SPAN).then(|| {
+        format!(
+            "NCCL's kernels run for {} of the span, which includes waiting for other ranks. The gains hold \
+             only if every rank gets as much faster: analyze all the ranks' traces together, or the slowest rank's",
+            percent(share)
+        )
+    })
 }

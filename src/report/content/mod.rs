@@ -1,24 +1,22 @@
 //! What a report says and draws, whatever its format.
 
+pub mod account;
 pub mod advice;
 pub mod before_after;
 pub mod cases;
-mod changes;
-mod circumstances;
-pub mod close_ups;
+pub mod causes;
 pub mod comparison;
 pub mod conclusion;
 mod cure;
-pub mod doubts;
-pub mod explain;
 pub mod figures;
+mod fix_words;
 pub mod forecast;
-pub mod intervals;
 pub mod lanes;
+mod library;
 pub mod pictures;
 pub mod program;
+mod recipes;
 pub mod remarks;
 pub mod source;
 pub mod table;
 pub mod tables;
-pub mod time_use;

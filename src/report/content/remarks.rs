@@ -11,13 +11,14 @@ use crate::{
 
 /// A note that more cases than this share gives their number in place of their names.
 const MOST_NAMED_IN_NOTE: usize = 4;
-const WINDOW_OPTIONS: [&str; 2] = ["--range", "--occurrence"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
     /// Why a case has this status.
     Reason(Status),
     Warning,
+    /// A note that says which part of a trace the figures are of.
+    Window,
     Note,
 }
 
@@ -26,7 +27,8 @@ impl Kind {
         match self {
             Self::Reason(_) => 0,
             Self::Warning => 1,
-            Self::Note => 2,
+            Self::Window => 2,
+            Self::Note => 3,
         }
     }
 }
@@ -44,12 +46,12 @@ impl Remark {
     }
 
     pub fn casts_doubt(&self) -> bool {
-        self.kind != Kind::Note
+        matches!(self.kind, Kind::Reason(_) | Kind::Warning)
     }
 
-    /// Whether it says which part of a trace the figures are of, and how to pick another.
-    pub fn names_window(&self) -> bool {
-        WINDOW_OPTIONS.iter().any(|option| self.text.contains(option))
+    /// Whether the figures would be misread without it.
+    pub fn is_essential(&self) -> bool {
+        self.kind != Kind::Note
     }
 }
 
@@ -58,7 +60,7 @@ impl fmt::Display for Remark {
         match self.kind {
             Kind::Reason(status) => write!(f, "{status}")?,
             Kind::Warning => write!(f, "warning")?,
-            Kind::Note => write!(f, "note")?,
+            Kind::Window | Kind::Note => write!(f, "note")?,
         }
         if let Some(cases) = &self.cases {
             write!(f, " ({cases})")?;
@@ -124,6 +126,7 @@ fn case_remarks<'a>(record: &'a Record, labels: &'a [String]) -> Vec<SharedRemar
         ];
         for (kind, texts) in lists {
             for text in texts {
+                let kind = if case.window.as_ref() == Some(text) { Kind::Window } else { kind };
                 let position = *positions.entry((kind, text)).or_insert(remarks.len());
                 if position == remarks.len() {
                     remarks.push(SharedRemark { kind, text, labels: Vec::new() });

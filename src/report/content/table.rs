@@ -23,6 +23,22 @@ pub enum Highlight {
     Alarm,
 }
 
+/// A table whose rows a page draws as bars too.
+pub struct Chart {
+    pub caption: String,
+    pub table: Table,
+    /// For each row, the share of the width that its bar takes.
+    pub bars: Vec<(f64, Tone)>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Tone {
+    Gain,
+    Blocked,
+    Gpu,
+    Host,
+}
+
 impl From<String> for TableCell {
     fn from(text: String) -> Self {
         Self { text, highlight: None }

@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
                 times.extend(of_cause.map(|loss| loss.time));
             }
             if times.is_empty() {
-                let close_ups = case.close_ups.iter().filter(|close_up| Some(close_up.fix) == block.fix);
+                let close_ups = case.close_ups.iter().filter(|close_up| block.fixes.contains(&close_up.fix));
                 times.extend(close_ups.map(|close_up| close_up.marked));
             }
             self.marked_lane(pid, &format!("{rank}. {}", block.title), block, &times.into_iter().collect());

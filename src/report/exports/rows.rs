@@ -9,7 +9,7 @@ use crate::{
         units::{micros, tidy},
     },
     graph::{Blocker, Forecast, Gain, Hint, Part, Phase, causes::Finding},
-    report::content::{cases::estimate, explain},
+    report::content::{advice::remedy, cases::estimate, causes::sentence},
     results::{CaseResult, Origin, Record},
     stats::{Metric, estimate::Estimate},
 };
@@ -37,6 +37,7 @@ pub fn json(records: &[Record]) -> String {
     let mut objects = Vec::new();
     for record in records {
         for (case, mut row) in record.cases.iter().zip(rows(record)) {
+            let explained = |finding| explained(finding, record, case);
             row.insert("title".to_owned(), json!(record.experiment.title));
             row.insert("findings".to_owned(), case.findings.iter().map(explained).collect());
             row.insert("notes".to_owned(), json!(case.notes));
@@ -115,11 +116,10 @@ fn replay(forecast: &Forecast) -> Value {
     })
 }
 
-fn explained(finding: &Finding) -> Value {
-    let (advice, _) = explain::remedy(finding);
+fn explained(finding: &Finding, record: &Record, case: &CaseResult) -> Value {
     let mut value = json!(finding);
-    value["text"] = json!(explain::sentence(finding));
-    value["remedy"] = json!(advice);
+    value["text"] = json!(sentence(finding, case));
+    value["remedy"] = json!(remedy(finding, record, case));
     value
 }
 

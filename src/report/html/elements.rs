@@ -5,21 +5,27 @@ use std::{collections::BTreeSet, fmt::Display};
 use maud::{Markup, html};
 
 use crate::{
-    base::{keyword::Keyword, units::count},
+    base::keyword::Keyword,
     report::{
         content::{
-            advice::Advice,
             lanes::Mark,
-            remarks::{Remark, remarks},
-            table::{Highlight, Table},
+            table::{Chart, Highlight, Table, Tone},
         },
         svg::{drawing::Drawing, timeline},
     },
-    results::Record,
 };
 
 /// A table that scrolls sideways by itself.
 pub fn table(table: &Table) -> Markup {
+    with_bars(table, &[])
+}
+
+pub fn chart(chart: &Chart) -> Markup {
+    html! { figure.wide.chart { figcaption { (chart.caption) } (with_bars(&chart.table, &chart.bars)) } }
+}
+
+/// A row's bar follows its first cell.
+fn with_bars(table: &Table, bars: &[(f64, Tone)]) -> Markup {
     html! {
         div.scroll tabindex="0" {
             table {
@@ -27,14 +33,16 @@ pub fn table(table: &Table) -> Markup {
                     tr {
                         @for (column, heading) in table.header.iter().enumerate() {
                             th class=[cell_class(table, column, None)] { (heading) }
+                            @if column == 0 && !bars.is_empty() { th {} }
                         }
                     }
                 }
                 tbody {
-                    @for row in &table.rows {
+                    @for (index, row) in table.rows.iter().enumerate() {
                         tr {
                             @for (column, cell) in row.iter().enumerate() {
                                 td class=[cell_class(table, column, cell.highlight)] { (cell.text) }
+                                @if column == 0 && let Some(&(share, tone)) = bars.get(index) { (bar(share, tone)) }
                             }
                         }
                     }
@@ -42,6 +50,16 @@ pub fn table(table: &Table) -> Markup {
             }
         }
     }
+}
+
+fn bar(share: f64, tone: Tone) -> Markup {
+    let class = match tone {
+        Tone::Gain => "gain",
+        Tone::Blocked => "blocked",
+        Tone::Gpu => "gpu",
+        Tone::Host => "host",
+    };
+    html! { td.track { span { i class=(class) style=(format!("width:{:.1}%", 100.0 * share.clamp(0.0, 1.0))) {} } } }
 }
 
 fn cell_class(table: &Table, column: usize, highlight: Option<Highlight>) -> Option<&'static str> {
@@ -61,21 +79,8 @@ pub fn bullets(items: &[impl Display]) -> Markup {
     }
 }
 
-pub fn advice_lines(advice: &Advice<'_>) -> Markup {
-    html! { dl.advice { @for line in &advice.lines { dt { (line.label) } dd { (line.text) } } } }
-}
-
 pub fn folded(summary: &str, inside: Markup) -> Markup {
     html! { details { summary { (summary) } (inside) } }
-}
-
-/// Doubts stand in the open, and notes are folded away.
-pub fn remark_lists(record: &Record) -> Markup {
-    let (doubts, notes): (Vec<_>, Vec<_>) = remarks(record).into_iter().partition(Remark::casts_doubt);
-    html! {
-        (bullets(&doubts))
-        @if !notes.is_empty() { (folded(&count(notes.len(), "note"), bullets(&notes))) }
-    }
 }
 
 pub fn inline(drawing: &Drawing, description: &str) -> Markup {
@@ -90,7 +95,7 @@ pub fn key_entry(symbol: Markup, meaning: &str) -> Markup {
     html! { span { svg width="16" height="10" { (symbol) } (meaning) } }
 }
 
-pub fn swatch(class: &str) -> Markup {
+fn swatch(class: &str) -> Markup {
     html! { rect class=(class) width="16" height="10" {} }
 }
 

@@ -8,7 +8,7 @@ use crate::{
     base::keyword::Keyword,
     report::content::{
         figures::{VS_FIRST, VS_FIRST_MEANING, heading},
-        intervals,
+        source,
         tables::tables,
     },
     results::Record,
@@ -31,7 +31,7 @@ pub fn glossary(records: &[&Record]) -> Markup {
         h2 { "What the words mean" }
         dl {
             @for (word, meaning) in WORDS { dt { (word) } dd { (meaning) } }
-            @if let Some(meaning) = intervals::meaning(records.iter().copied()) {
+            @if let Some(meaning) = source::brackets(records.iter().copied()) {
                 dt { "[low, high]" } dd { (meaning) ". In a plot it is the upright line" }
             }
             @for metric in shown_metrics(records) { dt { (heading(metric)) } dd { (metric.about()) } }

@@ -2,10 +2,9 @@
 
 mod comparison;
 mod elements;
-mod experiment;
 mod glossary;
 mod grid;
 mod page;
-mod program;
+mod record;
 
 pub use page::page;

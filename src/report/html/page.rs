@@ -6,19 +6,21 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::{
     comparison,
-    experiment::{self, Run},
+    elements::folded,
     glossary::glossary,
     grid::{self, grid},
-    program,
+    record::body,
 };
 use crate::{
     base::{files::GENERATOR, units::count},
     report::{
-        content::{pictures::worst_cases, source::subtitle},
+        content::{
+            pictures::worst_cases,
+            source::{self, subtitle},
+        },
         markup::to_html,
-        slugs::Slugs,
         svg::drawing::{self, patterns},
-        text::distinct,
+        text::{Slugs, distinct},
     },
     results::{Origin, Record, compare::Comparison, store::ResultSet},
 };
@@ -42,6 +44,12 @@ struct Section<'a> {
     by_set: Vec<Option<&'a Record>>,
 }
 
+struct Run<'a> {
+    /// Only where the page has several sets.
+    set_name: Option<&'a str>,
+    record: &'a Record,
+}
+
 pub fn page(sets: &[ResultSet]) -> String {
     let compared = Comparison::new(sets, None);
     let sections = sections(&compared);
@@ -58,7 +66,7 @@ pub fn page(sets: &[ResultSet]) -> String {
                 @if let [record] = detailed[..] && record.origin == Origin::Imported {
                     h1 { (record.experiment.name) }
                     p.faint { "concbench, " (subtitle(record)) }
-                    (program::section(record, most_bars))
+                    (body(record, most_bars))
                 } @else {
                     h1 { "Does the work overlap?" }
                     p.faint { "concbench results for " (sources) }
@@ -89,15 +97,51 @@ fn head(sources: &str) -> Markup {
 
 fn details(section: &Section<'_>, most_bars: usize) -> Markup {
     if section.runs.iter().any(|run| run.record.origin != Origin::Imported) {
-        return experiment::section(&section.runs, most_bars);
+        return experiment(&section.runs, most_bars);
     }
     html! {
         @for Run { set_name, record } in &section.runs {
             h2 { (section.name) }
             p.faint { (subtitle(record)) @if let Some(name) = set_name { " [" (name) "]" } }
-            (program::section(record, most_bars))
+            (body(record, most_bars))
         }
     }
+}
+
+/// The first of `runs` gives the experiment's description.
+fn experiment(runs: &[Run<'_>], most_bars: usize) -> Markup {
+    let about = &runs[0].record.experiment;
+    html! {
+        h2 { (about.title) }
+        code.faint { (about.name) }
+        @for paragraph in about.about.split("\n\n").filter(|text| !text.is_empty()) { p { (paragraph) } }
+        @for source in &about.sources { (link(source)) }
+        (file("The experiment's file", &about.text))
+
+        @for Run { set_name, record } in runs {
+            h3 {
+                (subtitle(record))
+                @if let Some(runs) = source::runs([*record]) { ", " (runs) }
+                @if let Some(name) = set_name { " [" (name) "]" }
+            }
+            @if record.experiment.text != about.text {
+                (file("The experiment's text changed: this ran a different file", &record.experiment.text))
+            }
+            (body(record, most_bars))
+        }
+    }
+}
+
+/// Only a web address becomes a link, since others can run code.
+fn link(source: &str) -> Markup {
+    let is_web = source.starts_with("https://") || source.starts_with("http://");
+    html! {
+        p.faint { @if is_web { a href=(source) rel="noreferrer" { (source) } } @else { (source) } }
+    }
+}
+
+fn file(summary: &str, text: &str) -> Markup {
+    html! { @if !text.is_empty() { (folded(summary, html! { pre { (text) } })) } }
 }
 
 /// What a page of several experiments or sets begins with.

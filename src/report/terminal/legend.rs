@@ -4,7 +4,7 @@ use super::{screen::Screen, timeline};
 use crate::{
     report::content::{
         figures::{VS_FIRST, VS_FIRST_MEANING, heading},
-        intervals,
+        source,
     },
     results::{CaseResult, Origin, Record, Status},
     stats::Metric,
@@ -23,7 +23,7 @@ pub fn legend(records: &[Record], screen: Screen) -> String {
     }
 
     let mut out = "\n".to_owned();
-    out += &define("timeline", &timeline::whole_key().replace("  ", ", "), screen);
+    out += &define("timeline", &timeline::whole_key(", "), screen);
     for metric in metrics {
         out += &define(&heading(metric), metric.about(), screen);
     }
@@ -31,7 +31,7 @@ pub fn legend(records: &[Record], screen: Screen) -> String {
         out += &define(VS_FIRST, VS_FIRST_MEANING, screen);
     }
     out += &define("verdict", VERDICTS, screen);
-    if let Some(meaning) = intervals::meaning(records) {
+    if let Some(meaning) = source::brackets(records) {
         out += &define("[low, high]", &meaning, screen);
     }
     if all_cases(records).any(|case| case.status == Status::Unexpected) {

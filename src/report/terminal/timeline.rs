@@ -8,9 +8,8 @@ use crate::{
     graph::CloseUp,
     report::{
         content::{
-            close_ups::{Step, clip, predicted_caption, predicted_lanes},
             lanes::{Lane, Mark, stream_lanes, thread_lanes},
-            pictures::Picture,
+            pictures::{Picture, Step, clip, predicted_caption, predicted_lanes},
         },
         text::{clean, shorten},
     },
@@ -56,8 +55,8 @@ pub struct Timelines {
 }
 
 /// What every glyph means.
-pub fn whole_key() -> String {
-    Timelines { screen: Screen::PLAIN, used: GLYPHS.to_vec() }.key()
+pub fn whole_key(between: &str) -> String {
+    Timelines { screen: Screen::PLAIN, used: GLYPHS.to_vec() }.key(between)
 }
 
 impl Timelines {
@@ -101,12 +100,12 @@ impl Timelines {
     }
 
     /// What the glyphs so far mean.
-    pub fn key(&self) -> String {
+    pub fn key(&self, between: &str) -> String {
         let mut entries = Vec::new();
         for glyph in GLYPHS.iter().filter(|glyph| self.used.contains(glyph)) {
             entries.push(format!("{} {}", glyph.symbol, glyph.meaning));
         }
-        entries.join("  ")
+        entries.join(between)
     }
 
     fn draw_lanes(&mut self, picture: &Picture<'_>, lanes: &[Lane], most: usize, noun: &str) -> String {
