@@ -201,7 +201,7 @@ fn a_comparison_repeats_each_trace_s_warnings() {
     sandbox.write("whole", training("collate"));
     sandbox.write("damaged", training("collate").replacen(r#""name":"k""#, r#""name":"k"k""#, 1));
     sandbox.run("compare whole damaged").exits(0).says("warning: damaged: left out 1 damaged event");
-    sandbox.run("show whole").refuses("`concbench analyze` reads it");
+    sandbox.run("show whole").refuses("`concbench analyze` reads");
 }
 
 /// 40 steps, each with a load of 20 ms and then ten launches, which are `gap(step)` µs apart.
