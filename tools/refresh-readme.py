@@ -20,7 +20,7 @@ ROOT = Path(__file__).resolve().parent.parent
 README = ROOT / "README.md"
 PICTURE = ROOT / "docs/page.png"
 PICTURE_SIZE = "1200,880"
-FIRST_FIX_ONLY = "<style>figure.wide ~ * { display: none; }</style>"
+FIRST_FIX_ONLY = "<style>figure.wide:not(.chart) ~ * { display: none; }</style>"
 EXAMPLE = re.compile(r"(<!-- output of: (.*?) -->\n).*?(<!-- /output -->)", re.DOTALL)
 TIMELINE_KEY = re.compile(r"[█▒░] ")
 

@@ -215,7 +215,7 @@ fn in_circumstance(circumstance: Circumstance, usual: Words) -> Words {
             "the host spent most of that in {by}",
             "Move that work off this thread, or issue the GPU's work before it.",
         )
-        .ended_by(usual.fixes),
+        .ended_by(&[Fix::HostWork, Fix::Reuse]),
         Circumstance::HostWorkAfterSync => Words::new(
             "the host waited for the GPU, and then left it idle during {by}",
             "Drop that sync, so that the host works while the GPU does, or move the work off this thread.",

@@ -38,7 +38,8 @@ impl Layout {
             self.screen.paragraph(STRONG, &format!("{}: {}", about.name, about.title))
                 + &self.screen.paragraph(FAINT, &subtitle(record)),
         ];
-        let mut writer = Writer { record, layout: self, timelines: Timelines::new(self.screen) };
+        let mut writer =
+            Writer { record, layout: self, timelines: Timelines::new(self.screen), has_close_up: false };
         for section in document::sections(record, if self.is_verbose { Detail::Full } else { Detail::Brief })
         {
             parts.push(section.into_iter().map(|block| writer.block(block)).collect());
@@ -67,6 +68,8 @@ struct Writer<'a> {
     record: &'a Record,
     layout: Layout,
     timelines: Timelines,
+    /// Whether one has been drawn for the device at hand.
+    has_close_up: bool,
 }
 
 impl Writer<'_> {
@@ -91,11 +94,13 @@ impl Writer<'_> {
             Block::Advice(number, advice, whole) => {
                 let mut out =
                     screen.paragraph(STRONG, &format!("{number}. {}", advice.title)) + &self.lines(&advice);
+                self.has_close_up &= number > 1;
                 // One close-up is all that a screen has room for.
-                if number == 1
+                if !self.has_close_up
                     && let Some(step) = whole.and_then(|whole| step(&whole, &advice))
                     && let Some(close_up) = step.prediction
                 {
+                    self.has_close_up = true;
                     out += &format!("\n{}{}", self.timelines.draw_step(&step, close_up), self.key());
                 }
                 out
