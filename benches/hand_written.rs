@@ -77,7 +77,7 @@ fn launch_all(module: &Module, stream: &Stream, length: Duration) -> CudaResult<
 /// A column of concbench's result for the same loop.
 fn measured(length: Duration, column: &str) -> f64 {
     let csv = concbench(&format!(
-        "run launch_gaps --backend gpu --set length={}ns --trials {TRIALS} --format csv",
+        "run launch_gaps --backend gpu --set kernels={KERNELS} --set length={}ns --trials {TRIALS} --format csv",
         length.as_nanos()
     ));
     let mut rows = csv::Reader::from_reader(csv.as_bytes())

@@ -14,10 +14,8 @@ echo "run --all --check:"
 time "$binary" run --all --check --out "$out/results" >"$out/results.txt" 2>"$out/progress.txt" || status=1
 grep -v '^\[' "$out/progress.txt"
 
-echo "run pageable_memcpy, five times:"
-for _ in 1 2 3 4 5; do
-    time "$binary" run pageable_memcpy --backend gpu >/dev/null 2>&1 || status=1
-done
+echo "run pageable_memcpy, in turns with a process that only makes a context:"
+"$(dirname "$0")/time-run.py" "$binary" || status=1
 
 "$binary" run pageable_memcpy multi_dataset_pipeline launch_gaps shared_work_queue many_small_jobs \
     --backend gpu --set length=100us --audit --format csv >"$out/audit.csv" 2>/dev/null || status=1

@@ -159,6 +159,7 @@ driver! {
     end_capture = "cuStreamEndCapture"(stream: Handle, graph: *mut Handle);
     destroy_graph = "cuGraphDestroy"(graph: Handle);
     instantiate = "cuGraphInstantiateWithFlags"(executable: *mut Handle, graph: Handle, flags: u64);
+    update_executable = "cuGraphExecUpdate_v2"(executable: Handle, graph: Handle, outcome: *mut [usize; 3]);
     destroy_executable = "cuGraphExecDestroy"(executable: Handle);
     launch_graph = "cuGraphLaunch"(executable: Handle, stream: Handle);
     device_resource = "cuDeviceGetDevResource"(device: i32, resource: *mut DeviceResource, kind: u32);

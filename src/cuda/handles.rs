@@ -62,6 +62,9 @@ pub struct Event(pub(super) Owned);
 
 pub struct Module(pub(super) Owned);
 
+/// A graph as it was captured.
+pub struct GraphSource(pub(super) Owned);
+
 /// A graph that has been instantiated.
 pub struct Graph(pub(super) Owned);
 

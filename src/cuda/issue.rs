@@ -20,7 +20,7 @@ use super::{
     },
     context::Context,
     error::Result,
-    handles::{Event, Function, Graph, Owned, Stream},
+    handles::{Event, Function, Graph, GraphSource, Owned, Stream},
     memory::{Buffer, MemoryKind},
 };
 use crate::{
@@ -255,29 +255,31 @@ impl Context {
     }
 
     /// Makes a graph of the calls that `issue` makes to `stream`, and to the streams that it forks.
-    pub fn capture(
-        &self,
-        stream: &Stream,
-        node_priority: bool,
-        issue: impl FnOnce() -> Result,
-    ) -> Result<Graph> {
+    pub fn capture(&self, stream: &Stream, issue: impl FnOnce() -> Result) -> Result<GraphSource> {
+        let api = self.api;
         // SAFETY: it takes live handles only.
-        unsafe { self.api.begin_capture(stream.handle, STREAM_CAPTURE_MODE_THREAD_LOCAL)? };
+        unsafe { api.begin_capture(stream.handle, STREAM_CAPTURE_MODE_THREAD_LOCAL)? };
         let issued = issue();
         // A capture must be ended even if a captured call failed.
-        let graph = self.end_capture(stream, node_priority);
-        issued.and(graph)
+        // SAFETY: the call writes a new graph to a local.
+        let graph = unsafe { Owned::new(api, Api::destroy_graph, |out| api.end_capture(stream.handle, out)) };
+        issued.and(graph.map(GraphSource))
     }
 
-    fn end_capture(&self, stream: &Stream, node_priority: bool) -> Result<Graph> {
+    /// Gives `graph` the arguments of `source`. Launches that were already made keep theirs.
+    pub fn update(&self, graph: &Graph, source: &GraphSource) -> Result {
+        // A `CUgraphExecUpdateResultInfo`, which only details the status.
+        let mut outcome = [0; 3];
+        // SAFETY: it takes live handles, and writes to a local.
+        unsafe { self.api.update_executable(graph.0.handle, source.0.handle, &mut outcome) }
+    }
+
+    pub fn instantiate(&self, source: &GraphSource, node_priority: bool) -> Result<Graph> {
         let api = self.api;
         let flags = if node_priority { GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY } else { NO_FLAGS.into() };
-        // SAFETY: the call writes a new graph to a local.
-        let graph =
-            unsafe { Owned::new(api, Api::destroy_graph, |out| api.end_capture(stream.handle, out))? };
         // SAFETY: the call writes a new executable graph to a local.
         let executable = unsafe {
-            Owned::new(api, Api::destroy_executable, |out| api.instantiate(out, graph.handle, flags))?
+            Owned::new(api, Api::destroy_executable, |out| api.instantiate(out, source.0.handle, flags))?
         };
         Ok(Graph(executable))
     }

@@ -23,7 +23,7 @@ pub use context::{Context, FunctionAttributes};
 pub use custom::CustomLaunch;
 pub use device::{Device, DeviceInfo};
 pub use error::{CudaError, Result};
-pub use handles::{Event, Function, Graph, GreenContext, Module, Stream};
+pub use handles::{Event, Function, Graph, GraphSource, GreenContext, Module, Stream};
 pub use issue::{Arguments, Grid, HostTask, Launch, Transfer};
 pub use memory::{Buffer, MemoryKind};
 pub use profiling::locate_cupti;

@@ -59,18 +59,23 @@ pub fn interleave(source: &mut impl TrialSource, rule: StoppingRule) -> Vec<Resu
     let mut rounds = 0;
     let mut extra_time_began = None;
     while !unfinished.is_empty() {
+        let round_began = Instant::now();
         run_round(source, &unfinished, &mut results);
+        let time_of_a_case = round_began.elapsed() / unfinished.len() as u32;
         rounds += 1;
         if rounds == rule.least_rounds() {
             source.check_machine();
             extra_time_began = Some(Instant::now());
         }
 
-        let out_of_time = extra_time_began.is_some_and(|began| began.elapsed() > EXTRA_TIME);
-        unfinished.retain(|&case| match &results[case] {
-            Ok(samples) => !rule.is_met(&samples.trials, out_of_time),
-            Err(_) => false,
-        });
+        let goes_on = |case: usize, out_of_time| {
+            results[case].as_ref().is_ok_and(|samples| !rule.is_met(&samples.trials, out_of_time))
+        };
+        unfinished.retain(|&case| goes_on(case, false));
+        let next_round = time_of_a_case * unfinished.len() as u32;
+        if extra_time_began.is_some_and(|began| began.elapsed() + next_round > EXTRA_TIME) {
+            unfinished.retain(|&case| goes_on(case, true));
+        }
         // No case always follows the same one.
         unfinished.reverse();
     }

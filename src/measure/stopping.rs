@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use crate::stats::{Summary, Trial};
 
-pub const LEAST_TRIALS: usize = 15;
+/// The fewest with which the gate can fail one case among all the catalogue's. Their interval survives an outlier.
+pub const LEAST_TRIALS: usize = 9;
 pub(super) const MOST_TRIALS: usize = 60;
 /// After the least number of trials, a batch gets this long to tighten its intervals.
-pub(super) const EXTRA_TIME: Duration = Duration::from_millis(150);
+pub(super) const EXTRA_TIME: Duration = Duration::from_millis(50);
 /// A verdict that fewer trials than this agree on is in doubt.
 const SETTLED_PERCENT: usize = 90;
 

@@ -7,7 +7,7 @@ use super::{
     stopping::{LEAST_TRIALS, MOST_TRIALS},
 };
 use crate::{
-    base::units::{Ns, SECOND, US},
+    base::units::Ns,
     stats::{Metric, Trial},
     trace::{Trace, intervals},
 };
@@ -108,9 +108,7 @@ impl Executor for Counter {
 
 #[test]
 fn only_what_is_cold_is_warmed_up() {
-    let short = Readiness::Cold { expected_time: US };
-    let long = Readiness::Cold { expected_time: SECOND };
-    for (readiness, run_that_counts) in [(Readiness::Warm, 1), (long, 2), (short, 3)] {
+    for (readiness, run_that_counts) in [(Readiness::Warm, 1), (Readiness::Cold, 2)] {
         assert_eq!(run_warm(&mut Counter { readiness, runs: 0 }), Ok(run_that_counts));
     }
 }
@@ -121,9 +119,9 @@ fn a_failure_is_reported_before_the_parts_that_it_abandoned() {
     assert_eq!(all_or_cause(vec![Err(Stop::Abandoned), Ok(1), Err(failure.clone())]), Err(failure));
 }
 
-fn one_kernel(length: Ns) -> Trace {
+fn one_op(kind: &str, length: Ns) -> Trace {
     let op = json!({
-        "kind": "kernel", "name": 0, "stream": 0, "start": 0, "end": length, "timing": "stamps", "bytes": 0,
+        "kind": kind, "name": 0, "stream": 0, "start": 0, "end": length, "timing": "stamps", "bytes": 0,
     });
     let mut trace = Trace::default();
     trace.ops.push(serde_json::from_value(op).unwrap());
@@ -131,18 +129,18 @@ fn one_kernel(length: Ns) -> Trace {
 }
 
 /// Over fifteen rounds: those in which a control ran, and the span that each round used.
-fn control_rounds(warm_up: Ns, span_in_round: impl Fn(Ns) -> Ns) -> (Vec<Ns>, Vec<Ns>) {
+fn control_rounds(kind: &str, warm_up: Ns, span_in_round: impl Fn(Ns) -> Ns) -> (Vec<Ns>, Vec<Ns>) {
     let mut runs = ControlRuns::default();
     let mut ran = Vec::new();
     let mut used = Vec::new();
     for round in 1..=15 {
         runs.begin_round();
         if runs.is_due() {
-            runs.add(one_kernel(span_in_round(round)));
+            runs.add(one_op(kind, span_in_round(round)));
             ran.push(round);
         }
         if round == 1 {
-            runs.add_warm_up(one_kernel(warm_up));
+            runs.add_warm_up(one_op(kind, warm_up));
         }
         assert!(!runs.is_due(), "the next case of the round shares it");
         used.push(intervals::length(runs.for_this_round().span()));
@@ -154,21 +152,40 @@ const COLD: Ns = 120_000;
 
 #[test]
 fn a_control_s_warm_up_counts_if_it_agrees_with_the_first_run() {
-    let (ran, used) = control_rounds(100_000, |round| 100_000 + round);
+    let (ran, used) = control_rounds("memset", 100_000, |round| 100_000 + round);
     assert_eq!(ran, [1, 2, 10]);
     assert_eq!(used[..5], [100_001, 100_002, 100_000, 100_001, 100_002]);
 }
 
 #[test]
+fn two_runs_that_agree_are_enough_of_a_control_that_is_all_kernels() {
+    assert_eq!(control_rounds("kernel", 100_000, |round| 100_000 + round).0, [1, 10]);
+    assert_eq!(control_rounds("kernel", COLD, |round| 100_000 + round).0, [1, 2, 10]);
+}
+
+#[test]
+fn a_control_that_takes_the_least_time_that_it_can_runs_once() {
+    for (span, runs_again) in [(100_400, false), (100_600, true)] {
+        let mut runs = ControlRuns::new(100_000);
+        runs.begin_round();
+        runs.add(one_op("kernel", span));
+        for _ in 0..20 {
+            runs.begin_round();
+            assert_eq!(runs.is_due(), runs_again);
+        }
+    }
+}
+
+#[test]
 fn only_a_steady_control_sits_out_rounds() {
-    let (ran, used) = control_rounds(COLD, |round| 100_000 + round);
+    let (ran, used) = control_rounds("memset", COLD, |round| 100_000 + round);
     assert_eq!(ran, [1, 2, 3, 10]);
     assert_eq!(used[3..6], [100_002, 100_003, 100_001]);
 
-    let (ran, _) = control_rounds(COLD, |round| 100_000 + 1000 * (round % 2));
+    let (ran, _) = control_rounds("memset", COLD, |round| 100_000 + 1000 * (round % 2));
     assert_eq!(ran.len(), 15);
 
-    let (ran, used) = control_rounds(COLD, |round| if round < 8 { 100_000 } else { 110_000 });
+    let (ran, used) = control_rounds("memset", COLD, |round| if round < 8 { 100_000 } else { 110_000 });
     assert_eq!(ran, [1, 2, 3, 10, 11, 12, 13, 14, 15]);
     assert_eq!(used[9..], [110_000; 6]);
 }

@@ -1,13 +1,7 @@
-//! Runs something new before it is timed, since its first runs pay for loading and for cold caches.
+//! Runs something new before it is timed, since its first run pays for loading and for cold caches.
 
 use super::outcome::Stop;
-use crate::base::{
-    os,
-    units::{MS, Ns},
-};
-
-/// What is shorter than this is warmed up twice, since that costs little.
-const SHORT_RUN: Ns = 10 * MS;
+use crate::base::os;
 
 /// One thing that can be run and timed, again and again.
 pub trait Executor {
@@ -18,26 +12,21 @@ pub trait Executor {
 
     fn execute(&mut self) -> Result<Self::Output, Stop>;
 
-    /// Is given what each warm-up gave.
+    /// Is given what the warm-up gave.
     fn warmed_up(&mut self, _output: Self::Output) {}
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Readiness {
     /// It has run since it was prepared.
     Warm,
     /// It was prepared just now.
-    Cold { expected_time: Ns },
+    Cold,
 }
 
 /// One run that counts, after preparing and warming up if that has not been done.
 pub fn run_warm<E: Executor>(executor: &mut E) -> Result<E::Output, Stop> {
-    let warm_ups = match executor.prepare()? {
-        Readiness::Warm => 0,
-        Readiness::Cold { expected_time } if expected_time < SHORT_RUN => 2,
-        Readiness::Cold { .. } => 1,
-    };
-    for _ in 0..warm_ups {
+    if executor.prepare()? == Readiness::Cold {
         let output = run_unless_interrupted(executor)?;
         executor.warmed_up(output);
     }

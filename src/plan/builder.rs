@@ -8,8 +8,8 @@ use super::{
     environment::Environment,
     kernel::{Kernel, Workload},
     types::{
-        Action, BarrierId, Buffer, BufferId, Call, Graph, GraphId, KernelId, LockId, Op, Plan, ProgramCopy,
-        Task,
+        Action, BarrierId, Buffer, BufferId, Build, Call, Graph, GraphId, KernelId, LockId, Op, Plan,
+        ProgramCopy, Task,
     },
 };
 use crate::{
@@ -42,6 +42,8 @@ pub struct Builder {
     counter_slots: Interner<SlotId, (ProcessId, String)>,
     /// The last graph that was built for each place in the input, by thread and stream.
     built_graphs: HashMap<(usize, ThreadId, StreamId), BuiltGraph>,
+    /// The same for the first launch of a graph that is instantiated or updated during the trial.
+    rebuilt_graphs: HashMap<(usize, ThreadId, StreamId, Build), GraphId>,
     locks: Interner<LockId, String>,
     sources: Sources,
     thread: ThreadId,
@@ -62,6 +64,7 @@ impl Builder {
             array_slots: Interner::default(),
             counter_slots: Interner::default(),
             built_graphs: HashMap::new(),
+            rebuilt_graphs: HashMap::new(),
             locks: Interner::default(),
             sources: Sources::default(),
             thread,
@@ -222,6 +225,19 @@ impl Builder {
             self.built_graphs.insert(key, BuiltGraph { first: self.plan.graphs.next_id(), launches: 1 });
         }
         Some(self.plan.graphs.push(graph))
+    }
+
+    /// The same for a graph whose executable is instantiated or updated for each launch. The launches of one
+    /// `place`, thread and stream share that executable.
+    pub fn end_capture_to_rebuild(&mut self, place: usize, build: Build) -> Option<GraphId> {
+        let graph = self.capture.take()?;
+        graph.ops().next()?;
+
+        let key = (place, self.thread, graph.stream, build);
+        let id = self.plan.graphs.push(graph);
+        let first = *self.rebuilt_graphs.entry(key).or_insert(id);
+        self.plan.rebuilt.insert(id, (build, first));
+        Some(id)
     }
 
     /// Makes the thread wait until the next job that is begun has arrived. All threads that give the

@@ -1,7 +1,7 @@
 //! What a plan asks of a device: time, features and SMs.
 
 use super::{
-    kernel::Kernel,
+    kernel::{Kernel, Workload},
     types::{Action, KernelId, Plan, Task},
 };
 use crate::{
@@ -40,6 +40,14 @@ impl Plan {
         }
         let last_arrival = self.arrivals.iter().map(|arrival| arrival.after).max();
         total.saturating_add(last_arrival.unwrap_or(0))
+    }
+
+    /// The time, one after another, of the launches that run for a set time by the GPU's clock.
+    pub fn set_kernel_time(&self, device: &DeviceProps) -> Ns {
+        let launched = self.ops.iter().filter_map(|op| self.kernel(op));
+        let timed =
+            launched.filter(|kernel| kernel.user.is_none() && matches!(kernel.workload, Workload::Time(_)));
+        timed.map(|kernel| kernel.launch_time(device)).fold(0, Ns::saturating_add)
     }
 
     /// Why a device cannot run this plan, if it cannot.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::types::{Action, Graph, GraphId, Plan, Task};
+use super::types::{Action, Build, Graph, GraphId, Op, Plan, Task};
 use crate::{
     base::ids::IdVec,
     kernels::KernelKind,
@@ -33,15 +33,41 @@ impl Plan {
         self.graphs[graph].relaunch_of.unwrap_or(graph)
     }
 
+    /// How a launch gets its executable graph, and the first launch of that executable.
+    pub fn executable(&self, graph: GraphId) -> (Build, GraphId) {
+        self.rebuilt.get(&graph).copied().unwrap_or((Build::Once, self.first_launch(graph)))
+    }
+
+    /// Whether the driver can give an executable of `earlier` the work of `later`.
+    pub fn can_update(&self, earlier: GraphId, later: GraphId) -> bool {
+        let (earlier, later) = (&self.graphs[earlier], &self.graphs[later]);
+        self.have_one_shape(earlier, later)
+            && earlier
+                .ops()
+                .zip(later.ops())
+                .all(|(old, new)| self.can_become(&self.ops[old], &self.ops[new]))
+    }
+
+    /// A kernel may get other arguments and another grid. All else must stay.
+    fn can_become(&self, old: &Op, new: &Op) -> bool {
+        let Some((from, to)) = self.kernel(old).zip(self.kernel(new)) else { return old.task == new.task };
+        let is_same_function = from.code == to.code && from.name == to.name && !from.is_gemm();
+        old.stream == new.stream && (from == to || (is_same_function && from.cooperative == to.cooperative))
+    }
+
+    fn have_one_shape(&self, earlier: &Graph, later: &Graph) -> bool {
+        earlier.stream == later.stream
+            && earlier.node_priority == later.node_priority
+            && earlier.nodes.len() == later.nodes.len()
+            && earlier.ops().count() == later.ops().count()
+            && self.edges_by_position(earlier) == self.edges_by_position(later)
+    }
+
     /// Whether launching `earlier` again does the work of `later`, and both launches can be timed.
     pub(super) fn can_relaunch(&self, earlier: &Graph, later: &Graph) -> bool {
-        let is_alike = earlier.stream == later.stream
-            && earlier.node_priority == later.node_priority
-            && earlier.nodes.len() == later.nodes.len();
-        is_alike
-            && earlier.ops().map(|op| self.ops[op]).eq(later.ops().map(|op| self.ops[op]))
+        earlier.ops().map(|op| self.ops[op]).eq(later.ops().map(|op| self.ops[op]))
             && later.ops().all(|op| self.times_each_launch(op))
-            && self.edges_by_position(earlier) == self.edges_by_position(later)
+            && self.have_one_shape(earlier, later)
     }
 
     /// A kernel counts the blocks of all its launches in 32 bits.
@@ -100,6 +126,7 @@ impl Plan {
                 | Action::SyncEvent { .. }
                 | Action::Alloc { .. }
                 | Action::Free { .. }
+                | Action::Rebuild { .. }
                 | Action::LookUp { .. }
                 | Action::HostWork { .. }
                 | Action::Set(_)

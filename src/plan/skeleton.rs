@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::types::{Action, Call, GraphId, KernelId, MemoryKind, Op, Plan, Setting, Task};
+use super::types::{Action, Call, GraphCall, GraphId, KernelId, MemoryKind, Op, Plan, Setting, Task};
 use crate::{
     base::ids::{Id, IdVec, Interner},
     hardware::{device::DeviceProps, variables::THREAD_PERCENTAGE},
@@ -176,6 +176,11 @@ impl Plan {
                 Task::HostFunc { .. } => (CallKind::HostFunc, "cudaLaunchHostFunc"),
             },
             Action::Graph { .. } => (CallKind::GraphLaunch, "cudaGraphLaunch"),
+            Action::Rebuild { call, .. } => match call {
+                GraphCall::Destroy => (CallKind::SetUp, "cudaGraphExecDestroy"),
+                GraphCall::Instantiate => (CallKind::SetUp, "cudaGraphInstantiateWithFlags"),
+                GraphCall::Update => (CallKind::Other, "cudaGraphExecUpdate"),
+            },
             Action::Record { timing: true, .. } => (CallKind::TimingRecord, "cudaEventRecord"),
             Action::Record { .. } => (CallKind::Record, "cudaEventRecord"),
             Action::Wait { .. } => (CallKind::Wait, "cudaStreamWaitEvent"),
@@ -238,6 +243,7 @@ fn event_of(action: Action) -> Option<EventId> {
         | Action::SyncStream { .. }
         | Action::Alloc { .. }
         | Action::Free { .. }
+        | Action::Rebuild { .. }
         | Action::LookUp { .. }
         | Action::HostWork { .. }
         | Action::Set(_)

@@ -39,6 +39,9 @@ pub struct Plan {
     pub calls: IdVec<CallId, Call>,
     pub ops: IdVec<OpId, Op>,
     pub graphs: IdVec<GraphId, Graph>,
+    /// For each launch whose executable graph is instantiated or updated during the trial: how, and the first
+    /// launch of that executable.
+    pub rebuilt: BTreeMap<GraphId, (Build, GraphId)>,
     pub buffers: IdVec<BufferId, Buffer>,
     /// For the copies and memsets that use arrays.
     pub ends: BTreeMap<OpId, Ends>,
@@ -71,6 +74,11 @@ pub enum Action {
     Submit(OpId),
     Graph {
         graph: GraphId,
+    },
+    /// Works on the executable graph of this launch, which comes next.
+    Rebuild {
+        graph: GraphId,
+        call: GraphCall,
     },
     Record {
         event: EventId,
@@ -171,6 +179,24 @@ pub struct Graph {
 }
 
 keywords! {
+    /// How a launch gets its executable graph. Capturing always comes before the trial.
+    pub enum Build {
+        Once = "once",
+        /// It gets a new one, in place of the last launch's.
+        Instantiate = "instantiate",
+        /// The last launch's is given its arguments.
+        Update = "update",
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub enum GraphCall {
+    Destroy,
+    Instantiate,
+    Update,
+}
+
+keywords! {
     pub enum MemoryKind {
         Device = "device",
         Pinned = "pinned",
@@ -233,6 +259,7 @@ impl Plan {
             Action::Alloc { stream, .. } | Action::Free { stream, .. } => stream,
             Action::SyncDevice
             | Action::SyncEvent { .. }
+            | Action::Rebuild { .. }
             | Action::LookUp { .. }
             | Action::HostWork { .. }
             | Action::Set(_)

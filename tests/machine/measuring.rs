@@ -15,7 +15,7 @@ fn a_run_is_measured_saved_and_shown_again() {
     );
     assert!(
         rows.iter().all(
-            |row| number(row, "trials") >= 15.0 && number(row, "speedup_lo") <= number(row, "speedup_hi")
+            |row| number(row, "trials") >= 9.0 && number(row, "speedup_lo") <= number(row, "speedup_hi")
         )
     );
     assert!(

@@ -51,6 +51,45 @@ fn a_graph_in_a_loop_is_built_once_and_each_launch_has_its_own_times() {
 }
 
 #[test]
+fn a_graph_that_is_rebuilt_runs_each_launch_s_own_arguments() {
+    // The warm-up and two trials have three launches each.
+    for (build, instantiations, updates) in [("instantiate", 9, 0), ("update", 1, 9)] {
+        let machine = with_steps(
+            &format!(
+                "{{ repeat = 3, as = 'i', steps = [
+                    {{ graph = 's', build = '{build}', node_priority = false, steps = [{{ launch = 'varying' }}] }},
+                    {{ sync = 's' }}] }}"
+            ),
+            "kernels.varying = { kind = 'busy_sleep', duration = '5us + i * 1us' }",
+        );
+        let row = machine.rows("run e.toml --trials 2").remove(0);
+        assert_eq!(number(&row, "busy_us"), 18.0, "{build}");
+        assert_eq!(count(&machine, "cuGraphInstantiateWithFlags flags=0"), instantiations);
+        assert_eq!(count(&machine, "cuGraphExecUpdate"), updates);
+    }
+}
+
+#[test]
+fn a_graph_whose_steps_change_cannot_be_updated() {
+    let machine = with_steps(
+        "{ repeat = 2, as = 'i', steps = [
+            { graph = 's', build = 'update', steps = [{ repeat = 'i + 1', steps = [{ launch = 'k' }] }] }] }",
+        "",
+    );
+    machine.run("run e.toml").refuses("cannot be updated");
+}
+
+#[test]
+fn a_later_experiment_s_worker_has_started_before_the_first_trial() {
+    let machine = with_steps("{ launch = 'k', cooperative = true }", "");
+    machine.run("run e.toml launch_blocking --trials 1").exits(0);
+    let calls = machine.calls();
+    let first_trial = calls.iter().position(|call| call.starts_with("cuLaunchKernelEx cooperative")).unwrap();
+    let starts = |calls: &[String]| calls.iter().filter(|call| call.starts_with("cuInit")).count();
+    assert_eq!((starts(&calls[..first_trial]), starts(&calls)), (2, 2));
+}
+
+#[test]
 fn a_lock_admits_one_thread_at_a_time() {
     let machine = with_steps(
         "{ threads = 3, steps = [{ lock = 'a', steps = [{ launch = 'k' }, { host_work = '20ms' }] }] }",

@@ -100,3 +100,15 @@ fn an_export_says_which_trace_it_left_out() {
         .measured("set", "pageable_memcpy", |record| crate::case(record, "pinned")["trace"] = "AAAA".into());
     sandbox.run("report set --chrome out").exits(0).says("pinned is corrupt").says("wrote 3 files");
 }
+
+#[test]
+fn a_variant_that_is_confined_to_some_sms_is_not_called_slower() {
+    let sandbox = Sandbox::new();
+    let ran = sandbox.run("run green_contexts instruments --backend model --out out").exits(0);
+    assert!(!ran.out.contains("as fast as shared_sms"), "{}", ran.out);
+    assert!(ran.out.contains("its span is not compared. But longest_wait"), "{}", ran.out);
+    sandbox.run("report out --html page.html").exits(0);
+    let page = sandbox.read("page.html");
+    let (_, grid) = page.split_once("class=\"grid\"").unwrap();
+    assert!(!grid.split_once("#experiment-instruments").unwrap().0.contains('×'));
+}

@@ -38,9 +38,15 @@ fn a_program_has_its_case_and_no_more() {
             "setenv(\"CUDA_DEVICE_MAX_CONNECTIONS\", \"1\", 1)",
             "TIMED",
         ),
-        ("launch_gaps --variant four_threads", "issued.fetch_add(250)", "heavy"),
+        (
+            "graph_update --variant updated",
+            "cudaGraphExecUpdate(graph[0], source[i], &updated)",
+            "ExecDestroy",
+        ),
+        ("graph_update --variant instantiated", "cudaGraphExecDestroy(graph[0])", "ExecUpdate("),
+        ("launch_gaps --variant four_threads", "issued.fetch_add(125)", "heavy"),
         ("sm_resources --variant registers", "heavy<", "chained"),
-        ("many_small_jobs --variant sequence", "host_work(200000);", "if (i == 0)"),
+        ("many_small_jobs --variant sequence", "host_work(100000);", "if (i == 0)"),
     ] {
         let text = program(args);
         assert!(text.contains(present) && !text.contains(absent), "{args}:\n{text}");

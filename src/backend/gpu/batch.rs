@@ -116,8 +116,8 @@ impl<'a> Batch<'a> {
             id: self.pool.new_subject_id(),
             serial_time: plan.serial_time(device),
             assembler: Assembler::new(&plan, device),
+            runs: ControlRuns::new(plan.set_kernel_time(device)),
             plan,
-            runs: ControlRuns::default(),
         });
         self.controls.len() - 1
     }
@@ -175,11 +175,9 @@ impl TrialSource for Batch<'_> {
 
         let may_disturb = trace.ops.iter().any(|op| matches!(op.timing, Timing::Events | Timing::Profiler));
         if (self.audit || (may_disturb && case.disturbances.wants_audit()))
-            && let Some(without) = case.time_uninstrumented(self.pool)?
+            && let Some(cost) = case.audit(self.pool, elapsed(&reports))?
         {
-            let with = elapsed(&reports);
-            trial.metrics.insert(Metric::Instruments, with / without);
-            case.disturbances.audits.push(Audit { with, without });
+            trial.metrics.insert(Metric::Instruments, cost);
         }
 
         let event_error = reports.iter().map(|report| report.event_error).max().unwrap_or(0);
@@ -207,18 +205,25 @@ impl Case<'_> {
         Ok(reports)
     }
 
-    /// The user's kernels run in another worker for this, where their buffers may not fit a second time.
-    fn time_uninstrumented(&mut self, pool: &mut Pool) -> Result<Option<f64>, Stop> {
+    /// Runs it with no instruments, and gives the time `with` them over that. The user's kernels run in another
+    /// worker for this, where their buffers may not fit a second time.
+    fn audit(&mut self, pool: &mut Pool, with: f64) -> Result<Option<f64>, Stop> {
         if self.disturbances.audit_failure.is_some() {
             return Ok(None);
         }
-        match run_warm(&mut PlanExecutor::new(pool, self.uninstrumented)) {
+        let mut executor = PlanExecutor::new(pool, self.uninstrumented);
+        let without = match run_warm(&mut executor) {
             Err(Stop::Failed(why)) if self.uninstrumented.plan.has_user_kernels() => {
                 self.disturbances.audit_failure = Some(why);
-                Ok(None)
+                return Ok(None);
             }
-            reports => Ok(Some(elapsed(&reports?))),
-        }
+            reports => elapsed(&reports?),
+        };
+        // A warm-up that took no longer paid for nothing, so it counts too.
+        let warm_up = executor.warm_up.map(|reports| Audit { with, without: elapsed(&reports) });
+        self.disturbances.audits.extend(warm_up.filter(Audit::is_negligible));
+        self.disturbances.audits.push(Audit { with, without });
+        Ok(Some(with / without))
     }
 
     fn is_mps_client(&self) -> bool {
@@ -262,15 +267,22 @@ impl Control {
     /// Runs it if that is due.
     fn trace(&mut self, pool: &mut Pool) -> Result<&Trace, Stop> {
         if self.runs.is_due() {
-            let mut executor = PlanExecutor::new(pool, self.subject());
-            let reports = run_warm(&mut executor)?;
-            let warm_up = executor.last_warm_up;
-            self.runs.add(self.assembler.assemble(&self.plan, &reports));
-            if let Some(reports) = warm_up {
-                self.runs.add_warm_up(self.assembler.assemble(&self.plan, &reports));
+            let is_cold = pool.prepare(self.subject())?.is_some();
+            let first = self.run(pool)?;
+            if is_cold && !self.runs.is_undisturbed(&first) {
+                let second = self.run(pool)?;
+                self.runs.add(second);
+                self.runs.add_warm_up(first);
+            } else {
+                self.runs.add(first);
             }
         }
         Ok(self.runs.for_this_round())
+    }
+
+    fn run(&self, pool: &mut Pool) -> Result<Trace, Stop> {
+        let reports = run_warm(&mut PlanExecutor::new(pool, self.subject()))?;
+        Ok(self.assembler.assemble(&self.plan, &reports))
     }
 }
 
@@ -280,12 +292,12 @@ struct PlanExecutor<'a> {
     subject: Subject<'a>,
     /// What the driver granted, if the subject had to be prepared.
     granted: Option<Granted>,
-    last_warm_up: Option<Vec<Report>>,
+    warm_up: Option<Vec<Report>>,
 }
 
 impl<'a> PlanExecutor<'a> {
     fn new(pool: &'a mut Pool, subject: Subject<'a>) -> Self {
-        Self { pool, subject, granted: None, last_warm_up: None }
+        Self { pool, subject, granted: None, warm_up: None }
     }
 }
 
@@ -295,7 +307,7 @@ impl Executor for PlanExecutor<'_> {
     fn prepare(&mut self) -> Result<Readiness, Stop> {
         self.granted = self.pool.prepare(self.subject)?;
         Ok(match self.granted {
-            Some(_) => Readiness::Cold { expected_time: self.subject.serial_time },
+            Some(_) => Readiness::Cold,
             None => Readiness::Warm,
         })
     }
@@ -305,7 +317,7 @@ impl Executor for PlanExecutor<'_> {
     }
 
     fn warmed_up(&mut self, reports: Vec<Report>) {
-        self.last_warm_up = Some(reports);
+        self.warm_up = Some(reports);
     }
 }
 

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::hardware::stand_ins;
+use crate::{
+    hardware::{stand_ins, variables::THREAD_PERCENTAGE},
+    plan::Environment,
+};
 
 /// The `CUDA_*` variables and the stand-ins, as a result may show them.
 pub fn inherited_variables() -> BTreeMap<String, String> {
@@ -17,6 +20,14 @@ pub fn inherited_variables() -> BTreeMap<String, String> {
         }
     }
     variables
+}
+
+/// The same environment to the driver, which more cases can then share a worker for.
+pub(super) fn without_defaults(mut environment: Environment) -> Environment {
+    if environment.number(THREAD_PERCENTAGE) == Some(100.0) && std::env::var_os(THREAD_PERCENTAGE).is_none() {
+        environment.variables.remove(THREAD_PERCENTAGE);
+    }
+    environment
 }
 
 /// A path could name a user, and a UUID a machine.

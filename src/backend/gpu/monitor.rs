@@ -10,6 +10,14 @@ impl Monitor {
         Self(Nvml::builder().lib_path("libnvidia-ml.so.1".as_ref()).init().ok())
     }
 
+    /// NVML's first look at a card takes milliseconds. Where there is only one, that need not wait for its name.
+    pub(super) fn attached(self) -> Self {
+        if let Some(nvml) = self.0.as_ref().filter(|nvml| nvml.device_count().is_ok_and(|count| count == 1)) {
+            let _ = nvml.device_by_index(0).and_then(|device| device.clock_info(Clock::SM));
+        }
+        self
+    }
+
     fn device(&self, bus: &str) -> Option<nvml_wrapper::Device<'_>> {
         self.0.as_ref()?.device_by_pci_bus_id(bus).ok()
     }

@@ -8,6 +8,7 @@ use std::{
 use serde::de::DeserializeOwned;
 
 use super::{
+    environment::without_defaults,
     mps::{Daemon, VISIBLE_DEVICES},
     protocol::{Assignment, Granted, Greeting, Hello, Refusal, Report, Request, SubjectId},
     remote::Remote,
@@ -18,7 +19,7 @@ use super::{
 use crate::{
     base::{
         ids::{Id, IdVec},
-        os::SharedWords,
+        os::{self, SharedWords},
         units::{GIB, Ns},
     },
     cuda::DeviceInfo,
@@ -128,12 +129,47 @@ impl Pool {
 
     /// One for each process of its plan.
     pub fn workers_of(&self, subject: Subject<'_>) -> Vec<WorkerKey> {
-        let plan = subject.plan;
-        let role = Role::of(plan, subject.instrumented, self.gpu.as_ref());
+        self.workers_for(subject.plan, subject.instrumented)
+    }
+
+    fn workers_for(&self, plan: &Plan, instrumented: bool) -> Vec<WorkerKey> {
+        let role = Role::of(plan, instrumented, self.gpu.as_ref());
         let processes = ProcessId::range(plan.processes() as usize);
         processes
-            .map(|process| WorkerKey { environment: plan.environment_of(process), process, role })
+            .map(|process| WorkerKey {
+                environment: without_defaults(plan.environment_of(process)),
+                process,
+                role,
+            })
             .collect()
+    }
+
+    /// Starts the workers that these plans will need, as many as may be kept idle, and waits for them. Side by side
+    /// they start sooner than one batch at a time, and none may be starting while a trial runs.
+    pub fn start_ahead(&mut self, plans: &[&Plan]) {
+        let mut keys = Vec::new();
+        for plan in plans {
+            for key in [true, false].into_iter().flat_map(|instrumented| self.workers_for(plan, instrumented))
+            {
+                if !keys.contains(&key) {
+                    keys.push(key);
+                }
+            }
+        }
+        keys.truncate(self.most_idle_workers());
+        // The others need not wait for the MPS daemon.
+        keys.sort_by_key(|key| key.environment.mps);
+
+        // A failure is met again, and reported, by the case that needs the worker.
+        keys.retain(|key| self.spawn(key).is_ok());
+        for key in keys.iter().take_while(|_| os::interrupted().is_none()) {
+            let _ = self.greeting(key);
+        }
+    }
+
+    fn most_idle_workers(&self) -> usize {
+        let memory = self.gpu.as_ref().and_then(|gpu| gpu.memory_bytes).unwrap_or(0);
+        (memory / MEMORY_PER_IDLE_WORKER) as usize
     }
 
     /// Starts the workers of all these side by side, and ends idle ones if there are too many.
@@ -143,8 +179,7 @@ impl Pool {
         needed.push(WorkerKey::default());
 
         let idle: Vec<WorkerKey> = self.workers.keys().filter(|key| !needed.contains(key)).cloned().collect();
-        let memory = self.gpu.as_ref().and_then(|gpu| gpu.memory_bytes).unwrap_or(0);
-        if idle.len() as u64 > memory / MEMORY_PER_IDLE_WORKER {
+        if idle.len() > self.most_idle_workers() {
             self.end(&idle);
         }
 

@@ -64,7 +64,7 @@ impl Session {
         let mut pool = new_pool(&settings)?;
 
         // NVML and the driver are both slow to start, so they start side by side.
-        let monitor = thread::spawn(Monitor::new);
+        let monitor = thread::spawn(|| Monitor::new().attached());
         let hello = pool.open().map_err(|refusal| Unavailable::new(refusal, settings.device))?;
         let monitor = monitor.join().map_err(|_| Unavailable::Broken("NVML crashed".to_owned()))?;
 
@@ -146,6 +146,11 @@ impl Session {
             variables: inherited_variables(),
             ..Provenance::default()
         }
+    }
+
+    /// Gets ready to measure all these, in whatever batches.
+    pub fn start_workers(&mut self, plans: &[&Plan]) {
+        self.pool.start_ahead(plans);
     }
 
     /// Measures plans together, each against its serial control.

@@ -23,7 +23,7 @@ const WIDE_MARGIN: f64 = 0.05;
 const FEWEST_TICKS: f64 = 8.0;
 /// Instruments may change the elapsed time by this share.
 const HARMLESS_INSTRUMENT_COST: f64 = 0.02;
-/// This many audits are enough if each finds no more than that.
+/// This many audits are enough if each finds no more than that, and one fewer if each finds half of it.
 const HARMLESS_AUDITS: usize = 3;
 /// Nine are the fewest whose interval survives one outlier.
 const MOST_AUDITS: usize = 9;
@@ -147,6 +147,12 @@ pub struct Audit {
     pub without: f64,
 }
 
+impl Audit {
+    pub fn is_negligible(&self) -> bool {
+        (self.with / self.without - 1.0).abs() <= HARMLESS_INSTRUMENT_COST / 2.0
+    }
+}
+
 impl Disturbances {
     /// The elapsed time with the instruments over that without.
     pub fn usual_cost(&self) -> Option<f64> {
@@ -155,8 +161,14 @@ impl Disturbances {
 
     /// Whether it is still open what the instruments cost.
     pub fn wants_audit(&self) -> bool {
-        let all_harmless = self.audits.iter().all(|audit| is_harmless(audit.with / audit.without));
-        self.audits.len() < if all_harmless { HARMLESS_AUDITS } else { MOST_AUDITS }
+        let wanted = if self.audits.iter().all(Audit::is_negligible) {
+            HARMLESS_AUDITS - 1
+        } else if self.audits.iter().all(|audit| is_harmless(audit.with / audit.without)) {
+            HARMLESS_AUDITS
+        } else {
+            MOST_AUDITS
+        };
+        self.audits.len() < wanted
     }
 }
 

@@ -53,6 +53,16 @@ pub struct HostCosts {
     pub graph_launch: Ns,
     /// Added for each further branch.
     pub graph_branch: Ns,
+    /// For each node of a graph. A profile that lacks these four gets those of an H100's host.
+    #[serde(default = "usual::<1050>")]
+    pub instantiate_node: Ns,
+    #[serde(default = "usual::<280>")]
+    pub update_node: Ns,
+    #[serde(default = "usual::<400>")]
+    pub destroy_node: Ns,
+    /// Added to the first launch of an executable graph.
+    #[serde(default = "usual::<1050>")]
+    pub upload_node: Ns,
     /// With the events that time it.
     pub copy: Ns,
     pub event: Ns,
@@ -64,6 +74,10 @@ pub struct HostCosts {
     pub load_kernel: Ns,
     /// Until the driver's sleeping thread starts a host function.
     pub host_func_wake: Ns,
+}
+
+fn usual<const TIME: Ns>() -> Ns {
+    TIME
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

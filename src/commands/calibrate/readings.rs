@@ -20,6 +20,7 @@ pub const EXPERIMENT: &str = include_str!("../../../profiles/calibration.toml");
 // What the experiment's cases are made of.
 const FIRST_LAUNCH_KERNEL: Ns = 20 * US;
 const BRANCHES: Ns = 17;
+const REBUILT_NODES: Ns = 50;
 const WAVES: Ns = 50;
 const WAVE_TIME: Ns = 10 * US;
 const SWARM_THOUSANDS_OF_BLOCKS: Ns = 200;
@@ -123,6 +124,10 @@ impl Readings<'_> {
             launch_lock: self.pace("threads")?.min(launch),
             graph_launch: self.call("graphs", "cudaGraphLaunch")?,
             graph_branch: self.graph_branch()?,
+            instantiate_node: self.call("instantiate", "cudaGraphInstantiateWithFlags")? / REBUILT_NODES,
+            update_node: self.call("update", "cudaGraphExecUpdate")? / REBUILT_NODES,
+            destroy_node: self.call("instantiate", "cudaGraphExecDestroy")? / REBUILT_NODES,
+            upload_node: self.graph_upload()? / REBUILT_NODES,
             copy: self.copy_with_its_events()?,
             event: self.call("events", "cudaEventRecord")?,
             wake: self.wake()?,
@@ -143,6 +148,10 @@ impl Readings<'_> {
     fn saved_by_dependent_launch(&self) -> Reading<Ns> {
         let plain = self.time("gap", Metric::Launch)?;
         Ok(plain - self.time("dependent", Metric::Launch).unwrap_or(plain))
+    }
+
+    fn graph_upload(&self) -> Reading<Ns> {
+        Ok((self.call("instantiate", "cudaGraphLaunch")? - self.call("update", "cudaGraphLaunch")?).max(0))
     }
 
     fn graph_branch(&self) -> Reading<Ns> {

@@ -44,7 +44,7 @@ pub struct Args {
     /// Measure in this many fresh processes, so that intervals and the timing gate rest on how runs differ; 6 suits CI [default: 1, or 3 for a command]
     #[arg(long, value_name = "N", value_parser = parse_runs)]
     pub runs: Option<usize>,
-    /// Take exactly this many trials in each run, in place of 15 or more; for a command it is the same as --runs
+    /// Take exactly this many trials in each run, in place of 9 or more; for a command it is the same as --runs
     #[arg(long, value_name = "N", value_parser = parse_trials)]
     pub trials: Option<usize>,
     #[command(flatten)]

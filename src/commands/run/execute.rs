@@ -79,7 +79,7 @@ impl<'a> Execution<'a> {
             if self.must_stop() {
                 break;
             }
-            self.begin_run(run);
+            self.begin_run(run, &all);
             self.run_experiments(run, &mut all, &mut bar);
         }
         bar.finish();
@@ -97,7 +97,7 @@ impl<'a> Execution<'a> {
         }
     }
 
-    fn begin_run(&mut self, run: usize) {
+    fn begin_run(&mut self, run: usize, all: &[Underway<'_>]) {
         let Backend::Gpu(session) = &mut *self.backend else { return };
         if run > 1
             && let Err(unavailable) = session.restart()
@@ -106,6 +106,12 @@ impl<'a> Execution<'a> {
             return;
         }
         self.hosts.push(session.host());
+
+        let cases = all.iter().flat_map(|experiment| experiment.batches.iter().flatten());
+        let plans = cases.filter(|planned| planned.unsupported.is_none()).map(|planned| &*planned.plan);
+        let device = &session.info().limits;
+        let runnable = plans.filter(|plan| plan.unsupported(device).is_none() && plan.uncompiled().is_none());
+        session.start_workers(&runnable.collect::<Vec<_>>());
     }
 
     fn run_experiments(&mut self, run: usize, all: &mut [Underway<'_>], bar: &mut Progress) {

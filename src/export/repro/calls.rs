@@ -10,7 +10,7 @@ use crate::{
     base::ids::Id,
     export::fold::Line,
     hardware::device::SHARED_WITHOUT_ASKING,
-    plan::{Action, Op, Plan, Setting, SyncMode, Task},
+    plan::{Action, Graph, GraphCall, GraphId, Op, Plan, Setting, SyncMode, Task},
     trace::{Direction, StreamId},
 };
 
@@ -56,8 +56,21 @@ impl Calls {
                 let op = plan.ops[op];
                 self.submit(plan, function, Op { stream: stream.unwrap_or(op.stream), ..op })
             }
-            Action::Graph { graph } => {
-                checked(function, "graph[#], s[#]", &[graph.index(), plan.graphs[graph].stream.index()])
+            Action::Graph { graph } => checked(
+                function,
+                "graph[#], s[#]",
+                &[executable(plan, graph), plan.graphs[graph].stream.index()],
+            ),
+            Action::Rebuild { graph, call } => {
+                let both = [executable(plan, graph), graph.index()];
+                match call {
+                    GraphCall::Destroy => checked(function, "graph[#]", &both[..1]),
+                    GraphCall::Instantiate => {
+                        let flags = instantiation_flags(&plan.graphs[graph]);
+                        checked(function, &format!("&graph[#], source[#], {flags}"), &both)
+                    }
+                    GraphCall::Update => checked(function, "graph[#], source[#], &updated", &both),
+                }
             }
             Action::Record { event, stream, .. } => {
                 checked(function, "event[#], s[#]", &[event.index(), stream.index()])
@@ -151,6 +164,15 @@ impl Calls {
         scratch.bytes = scratch.bytes.max(bytes);
         name
     }
+}
+
+/// Its index in `graph`. Each launch has one of its own, unless the trial instantiates or updates it.
+fn executable(plan: &Plan, launch: GraphId) -> usize {
+    plan.rebuilt.get(&launch).map_or(launch, |&(_, first)| first).index()
+}
+
+pub fn instantiation_flags(graph: &Graph) -> &'static str {
+    if graph.node_priority { "cudaGraphInstantiateFlagUseNodePriority" } else { "0" }
 }
 
 /// Whether an op is timed with events around it. A kernel reads the GPU's timer itself.

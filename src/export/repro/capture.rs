@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::calls::{Calls, is_timed_by_events};
+use super::calls::{Calls, instantiation_flags, is_timed_by_events};
 use crate::{
     base::ids::Id,
     export::fold::Line,
-    plan::{Action, Graph, GraphId, Plan},
+    plan::{Action, Build, Graph, GraphId, Plan},
     trace::StreamId,
 };
 
@@ -37,9 +37,15 @@ pub fn capture(plan: &Plan, id: GraphId, calls: &mut Calls) -> Vec<Line> {
         lines.push(Line::new(EDGE, &[branch.index(), origin]));
     }
     lines.push(Line::new(END, &[origin]));
-    let flags = if graph.node_priority { "cudaGraphInstantiateFlagUseNodePriority" } else { "0" };
-    let instantiate = format!("CHECK(cudaGraphInstantiateWithFlags(&graph[#], captured, {flags}));");
-    lines.push(Line::new(instantiate, &[id.index()]));
+    let (build, first) = plan.executable(id);
+    if build != Build::Once {
+        lines.push(Line::new("source[#] = captured;", &[id.index()]));
+    }
+    if build == Build::Once || (build == Build::Update && first == id) {
+        let flags = instantiation_flags(graph);
+        let instantiate = format!("CHECK(cudaGraphInstantiateWithFlags(&graph[#], captured, {flags}));");
+        lines.push(Line::new(instantiate, &[id.index()]));
+    }
     lines
 }
 

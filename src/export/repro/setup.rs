@@ -34,6 +34,10 @@ pub fn declarations(plan: &Plan, calls: &Calls) -> String {
     if !plan.graphs.is_empty() {
         text += "cudaGraph_t captured;\ncudaEvent_t edge;\n";
     }
+    if !plan.rebuilt.is_empty() {
+        text += &array("cudaGraph_t source", plan.graphs.len());
+        text += "thread_local cudaGraphExecUpdateResultInfo updated;\n";
+    }
     if !calls.scratch.is_empty() {
         let pointers: Vec<String> = calls.scratch.keys().map(|name| format!("*{name}")).collect();
         text += &format!("void {};\n", pointers.join(", "));

@@ -51,7 +51,7 @@ pub fn conclusion(record: &Record) -> Option<Conclusion> {
     let contrasts = contrasts(record);
     let mut conclusion = match of_faster(record, &contrasts).or_else(|| of_none_faster(record, &contrasts)) {
         Some(conclusion) => conclusion,
-        None => of_verdicts(record)?,
+        None => of_confined(record).or_else(|| of_verdicts(record))?,
     };
     if conclusion.cases.iter().all(|&index| record.cases[index].findings.is_empty()) {
         conclusion.cases.extend(most_delayed(record));
@@ -65,6 +65,7 @@ fn contrasts(record: &Record) -> Vec<Contrast> {
         if let Some(ratio) = ratio
             && record.cases[first].variant != record.cases[other].variant
             && are_comparable(&record.cases[first], &record.cases[other])
+            && !is_for_lack_of_sms(&record.cases[first], &record.cases[other], ratio.median)
         {
             contrasts.push(Contrast { first, other, ratio });
         }
@@ -76,6 +77,19 @@ fn contrasts(record: &Record) -> Vec<Contrast> {
 fn are_comparable(a: &CaseResult, b: &CaseResult) -> bool {
     let have_jobs = a.median(Metric::Jobs).is_some() && b.median(Metric::Jobs).is_some();
     have_jobs || a.trace().zip(b.trace()).is_none_or(|(a, b)| is_same_work(a, b))
+}
+
+/// Whether the slower of the two was confined to a part of the GPU, by green contexts or by MPS, and the other
+/// was not. Its span then says only that it had less to work with.
+fn is_for_lack_of_sms(first: &CaseResult, other: &CaseResult, ratio: f64) -> bool {
+    let (slower, faster) = if ratio < 1.0 { (other, first) } else { (first, other) };
+    is_confined(slower) && !is_confined(faster)
+}
+
+fn is_confined(case: &CaseResult) -> bool {
+    case.trace().is_some_and(|trace| {
+        !trace.mps_limits.is_empty() || trace.ops.iter().any(|op| trace.streams[op.stream].sms.is_some())
+    })
 }
 
 /// The greatest `vs_first` of the variants that do the first one's work.
@@ -133,6 +147,14 @@ fn of_none_faster(record: &Record, contrasts: &[Contrast]) -> Option<Conclusion>
         Some(extremes) => Conclusion { text: format!("{text} {}", extremes.text), ..extremes },
         None => Conclusion { text, cases: vec![slowest.first, slowest.other] },
     })
+}
+
+/// Work is confined to keep room for other work, which the experiment's own column shows.
+fn of_confined(record: &Record) -> Option<Conclusion> {
+    let confined = &record.cases.iter().find(|case| is_confined(case))?.variant;
+    let extremes = of_extremes(record, *record.experiment.columns.first()?)?;
+    let text = format!("{confined} has only some of the SMs, so its span is not compared. {}", extremes.text);
+    Some(Conclusion { text, ..extremes })
 }
 
 /// Where the spans are alike, the experiment is about its own column.

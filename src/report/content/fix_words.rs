@@ -25,7 +25,7 @@ impl FixWords for Fix {
                 ["The ranks have unequal work.", "Even out the ranks' work.", "copy_compute_pipeline"]
             }
             Self::BatchCopies => {
-                ["Small copies run one by one.", "Make the small copies one.", "launch_gaps"]
+                ["Small copies run one by one.", "Make the small copies one.", "small_copies"]
             }
             Self::CopyStream => [
                 "Copies and kernels take turns in one stream.",
@@ -70,12 +70,12 @@ impl FixWords for Fix {
             Self::Preloaded => {
                 ["Code is loaded in the midst of the work.", "Load the code beforehand.", "lazy_loading"]
             }
-            Self::Reuse => ["Every step sets the same thing up.", "Set it up once.", "implicit_sync"],
+            Self::Reuse => ["Every step sets the same thing up.", "Set it up once.", "graph_update"],
             Self::SideCallback => {
-                ["A host function holds its stream up.", "Move it to another stream.", "host_functions"]
+                ["A host function holds its stream up.", "Move it to another stream.", "callback_in_stream"]
             }
             Self::Streams => {
-                ["Small grids share one stream.", "Give them streams of their own.", "many_small_jobs"]
+                ["Small grids share one stream.", "Give them streams of their own.", "shared_stream"]
             }
         }
     }

@@ -439,6 +439,7 @@ calls! {
     cuStreamGetCaptureInfo_v2(_stream: usize, _state: usize, _id: usize, _graph: usize, nodes: *mut *const usize, count: *mut usize) []
         (*nodes, *count) = (LAST_NODE.as_ptr(), 1);
     cuStreamEndCapture(_stream: usize, graph: *mut *mut Vec<Node>) [] *graph = Box::into_raw(Box::new(CAPTURE.lock().unwrap().take().unwrap()));
-    cuGraphInstantiateWithFlags(executable: *mut usize, graph: usize, _flags: u64) [_flags] *executable = graph;
-    cuGraphLaunch(graph: *const Vec<Node>, _stream: usize) [_stream] launch_graph(&*graph);
+    cuGraphInstantiateWithFlags(executable: *mut usize, graph: usize, _flags: u64) [_flags] *executable = Box::into_raw(Box::new(graph)) as usize;
+    cuGraphExecUpdate_v2(executable: *mut usize, graph: usize, _outcome: usize) [] *executable = graph;
+    cuGraphLaunch(executable: *const *const Vec<Node>, _stream: usize) [_stream] launch_graph(&**executable);
 }

@@ -159,7 +159,8 @@ impl WorkerCache {
 
     /// A graph of one empty kernel.
     pub fn empty_graph(&self) -> cuda::Result<Graph> {
-        self.context.capture(&self.stream, true, || self.launch_empty_kernel(&self.stream))
+        let source = self.context.capture(&self.stream, || self.launch_empty_kernel(&self.stream))?;
+        self.context.instantiate(&source, true)
     }
 
     pub fn buffer(&mut self, purpose: Purpose, bytes: u64) -> cuda::Result<Arc<Buffer>> {

@@ -8,19 +8,25 @@ use crate::{
         self, Event, Stream,
         activity::{NodeIndex, Tracer},
     },
-    plan::{self, Action},
+    plan::{self, Action, Build, GraphId},
     trace::{EventId, OpId, StreamId},
 };
 
 /// Captures on streams of its own, since the default ones cannot be captured. Every branch forks at
 /// the graph's start and joins at its end.
-pub fn capture(prepared: &Prepared, graph: &plan::Graph, tracer: Option<&Tracer>) -> cuda::Result<Captured> {
+pub fn capture(prepared: &Prepared, id: GraphId, tracer: Option<&Tracer>) -> cuda::Result<Captured> {
+    let Prepared { plan, context, .. } = prepared;
+    let graph = &plan.graphs[id];
     let capture = Capture::new(prepared, graph)?;
     capture.run_each_product()?;
     let mut last_nodes = Vec::new();
     let issue = || capture.issue(tracer, &mut last_nodes);
-    let graph = prepared.context.capture(&capture.origin, graph.node_priority, issue)?;
-    Ok(Captured { graph, last_nodes })
+    let source = context.capture(&capture.origin, issue)?;
+
+    let (build, first) = plan.executable(id);
+    let is_made_now = build != Build::Instantiate && first == id;
+    let executable = is_made_now.then(|| context.instantiate(&source, graph.node_priority)).transpose()?;
+    Ok(Captured { executable, source: (build != Build::Once).then_some(source), last_nodes })
 }
 
 struct Branch {
@@ -112,6 +118,7 @@ impl<'a> Capture<'a> {
             | Action::SyncEvent { .. }
             | Action::Alloc { .. }
             | Action::Free { .. }
+            | Action::Rebuild { .. }
             | Action::LookUp { .. }
             | Action::HostWork { .. }
             | Action::Set(_)

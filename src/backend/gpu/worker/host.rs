@@ -24,9 +24,9 @@ const TIMINGS: usize = 5;
 const LAUNCH_TIMINGS: usize = 32;
 /// In each timing. They are far fewer than fill a launch queue.
 const LAUNCHES: Ns = 50;
-const THREADED_TIMINGS: usize = 3;
+const THREADED_TIMINGS: usize = 2;
 /// For each thread. They take much longer than the threads do to wake.
-const THREADED_LAUNCHES: Ns = 150;
+const THREADED_LAUNCHES: Ns = 100;
 const COPY_BYTES: u64 = 4 * MIB;
 /// A copy of this size costs only what every copy does, whatever its size.
 const TINY_COPY_BYTES: u64 = 8;

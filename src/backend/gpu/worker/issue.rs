@@ -3,7 +3,7 @@
 //! A launch costs about 4 µs, so whatever is added between two calls shows in the results.
 
 use std::sync::{
-    OnceLock,
+    Mutex, MutexGuard, OnceLock,
     atomic::{AtomicUsize, Ordering::SeqCst},
 };
 
@@ -24,11 +24,11 @@ use crate::{
         units::Ns,
     },
     cuda::{
-        self, Stream,
+        self, Graph, Stream,
         activity::{Tag, tagged},
     },
     measure::outcome::Stop,
-    plan::{Action, BufferId, KernelId, LockId, MemoryKind, Setting},
+    plan::{Action, BufferId, GraphCall, GraphId, KernelId, LockId, MemoryKind, Setting},
     trace::{StreamId, ThreadId},
 };
 
@@ -39,6 +39,8 @@ pub struct Issuer<'a> {
     cold: ColdKernels,
     /// Each planned buffer's address while it is allocated, and otherwise 0.
     addresses: IdVec<BufferId, AtomicUsize>,
+    /// The graphs that the trial instantiates, under their first launches. Only one thread uses each.
+    instantiated: IdVec<GraphId, Mutex<Option<Graph>>>,
     locks: IdVec<LockId, Lock>,
     pub settings: Settings,
 }
@@ -62,7 +64,8 @@ impl<'a> Issuer<'a> {
         let addresses = prepared.plan.buffers.iter().map(|_| AtomicUsize::new(0)).collect();
         let locks = prepared.plan.locks.iter().map(|_| Lock::default()).collect();
         let settings = Settings::new(&prepared.plan, prepared.context)?;
-        Ok(Self { prepared, shared, cold, addresses, locks, settings })
+        let instantiated = prepared.plan.graphs.iter().map(|_| Mutex::new(None)).collect();
+        Ok(Self { prepared, shared, cold, addresses, instantiated, locks, settings })
     }
 
     /// Makes a thread's `calls`, and fills in their times.
@@ -113,10 +116,13 @@ impl<'a> Issuer<'a> {
             // SAFETY: the caller drains the device.
             Action::Submit(op) => unsafe { prepared.submit(op, prepared.stream_of(op), &self.cold)? },
             Action::Graph { graph } => {
-                let captured = &prepared.graph(graph).graph;
+                let stream = &streams[plan.graphs[graph].stream];
                 // SAFETY: the graph's ops are those of `prepared`, and the caller drains the device.
-                unsafe { context.launch_graph(captured, &streams[plan.graphs[graph].stream])? };
+                self.with_executable(graph, |executable| unsafe {
+                    context.launch_graph(executable, stream)
+                })?;
             }
+            Action::Rebuild { graph, call } => self.rebuild(graph, call)?,
             Action::Record { event, stream, .. } => {
                 context.record(prepared.event(event), &streams[stream])?
             }
@@ -140,6 +146,37 @@ impl<'a> Issuer<'a> {
             }
             Action::Signal(barrier) => self.shared.signal(Barrier::Planned(barrier)),
             Action::Await { barrier, count } => self.shared.wait(Barrier::Planned(barrier), count)?,
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn with_executable(&self, launch: GraphId, call: impl FnOnce(&Graph) -> cuda::Result) -> cuda::Result {
+        let (_, first) = self.prepared.plan.executable(launch);
+        match &self.prepared.graph(first).executable {
+            Some(executable) => call(executable),
+            None => call(self.instantiated(launch).as_ref().expect("it is instantiated before its launch")),
+        }
+    }
+
+    fn instantiated(&self, launch: GraphId) -> MutexGuard<'_, Option<Graph>> {
+        let (_, first) = self.prepared.plan.executable(launch);
+        self.instantiated[first].lock().expect("issuing does not panic")
+    }
+
+    fn rebuild(&self, launch: GraphId, call: GraphCall) -> cuda::Result {
+        let Prepared { context, plan, .. } = self.prepared;
+        let source = self.prepared.graph(launch).source.as_ref().expect("a graph that is rebuilt keeps it");
+        match call {
+            // The driver frees one that is still running when it has ended.
+            GraphCall::Destroy => *self.instantiated(launch) = None,
+            GraphCall::Instantiate => {
+                *self.instantiated(launch) =
+                    Some(context.instantiate(source, plan.graphs[launch].node_priority)?);
+            }
+            GraphCall::Update => {
+                self.with_executable(launch, |executable| context.update(executable, source))?
+            }
         }
         Ok(())
     }

@@ -147,7 +147,7 @@ fn make_events_and_graphs(prepared: &mut Prepared, tracer: Option<&Tracer>) -> c
         if let Action::Graph { graph } = call.action
             && prepared.plan.graphs[graph].relaunch_of.is_none()
         {
-            prepared.graphs[graph] = Some(graphs::capture(prepared, &prepared.plan.graphs[graph], tracer)?);
+            prepared.graphs[graph] = Some(graphs::capture(prepared, graph, tracer)?);
         }
     }
     Ok(())

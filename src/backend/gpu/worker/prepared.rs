@@ -13,7 +13,8 @@ use crate::{
     backend::gpu::protocol::Granted,
     base::ids::IdVec,
     cuda::{
-        self, Buffer, Context, Event, Function, Graph, GreenContext, Module, Stream, activity::NodeIndex,
+        self, Buffer, Context, Event, Function, Graph, GraphSource, GreenContext, Module, Stream,
+        activity::NodeIndex,
     },
     plan::{GraphId, KernelId, Plan},
     trace::{EventId, OpId, ProcessId, StreamId},
@@ -45,7 +46,10 @@ pub struct Prepared {
 }
 
 pub struct Captured {
-    pub graph: Graph,
+    /// `None` if it is instantiated during the trial, or updates an earlier launch's.
+    pub executable: Option<Graph>,
+    /// If the trial instantiates it, or updates with it.
+    pub source: Option<GraphSource>,
     /// If it is traced: for each of its ops, the last of the nodes that the op became.
     pub last_nodes: Vec<Option<NodeIndex>>,
 }
@@ -69,7 +73,7 @@ impl Prepared {
         self.instrumented && self.plan.has_user_kernels()
     }
 
-    /// What this launch of a graph launches.
+    /// What was captured for this launch of a graph.
     #[inline]
     pub fn graph(&self, launch: GraphId) -> &Captured {
         self.graphs[self.plan.first_launch(launch)].as_ref().expect("a process launches only its own graphs")

@@ -5,7 +5,7 @@ use crate::{
     backend::model::profile::{HostCosts, Profile},
     base::{ids::IdVec, units::Ns},
     hardware::variables::MODULE_LOADING,
-    plan::{Action, Graph, Op, Plan, Task},
+    plan::{Action, Build, Graph, GraphCall, GraphId, Op, Plan, Task},
     trace::StreamId,
 };
 
@@ -30,7 +30,8 @@ impl<'a> CallCosts<'a> {
     pub fn charge(&mut self, action: Action) -> Ns {
         match action {
             Action::Submit(op) => self.charge_submit(&self.plan.ops[op]),
-            Action::Graph { graph } => self.graph_launch(&self.plan.graphs[graph]),
+            Action::Graph { graph } => self.graph_launch(&self.plan.graphs[graph]) + self.upload(graph),
+            Action::Rebuild { graph, call } => self.rebuild(&self.plan.graphs[graph], call),
             Action::Alloc { buffer, .. } => allocation_time(&self.plan.buffers[buffer], self.costs),
             Action::LookUp { .. } if self.loads_lazily => self.costs.load_kernel,
             Action::HostWork { duration } => duration,
@@ -59,6 +60,23 @@ impl<'a> CallCosts<'a> {
             Task::Launch { kernel } if self.plan.kernels[kernel].code.waits => self.costs.dependent_launch,
             Task::Launch { .. } | Task::HostFunc { .. } => self.costs.launch,
             Task::Copy { .. } | Task::Memset { .. } => self.costs.copy,
+        }
+    }
+
+    fn rebuild(&self, graph: &Graph, call: GraphCall) -> Ns {
+        let for_each_node = match call {
+            GraphCall::Destroy => self.costs.destroy_node,
+            GraphCall::Instantiate => self.costs.instantiate_node,
+            GraphCall::Update => self.costs.update_node,
+        };
+        for_each_node * graph.ops().count() as Ns
+    }
+
+    /// A graph that is built before the trial has been launched in its warm-up.
+    fn upload(&self, launch: GraphId) -> Ns {
+        match self.plan.executable(launch) {
+            (Build::Instantiate, _) => self.costs.upload_node * self.plan.graphs[launch].ops().count() as Ns,
+            (Build::Once | Build::Update, _) => 0,
         }
     }
 

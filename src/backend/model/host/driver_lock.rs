@@ -33,6 +33,7 @@ impl LockUse {
             Action::Alloc { .. }
             | Action::Free { .. }
             | Action::Graph { .. }
+            | Action::Rebuild { .. }
             | Action::Record { .. }
             | Action::Wait { .. }
             | Action::Set(_)

@@ -242,6 +242,7 @@ impl<'a> Host<'a> {
             Action::Alloc { .. }
             | Action::Set(Setting::KernelAttribute(_))
             | Action::Arrive { .. }
+            | Action::Rebuild { .. }
             | Action::LookUp { .. }
             | Action::HostWork { .. }
             | Action::Await { .. } => {}
