@@ -83,6 +83,10 @@ impl<I: Id, T> IdVec<I, T> {
         id
     }
 
+    pub fn retain(&mut self, is_kept: impl FnMut(&T) -> bool) {
+        self.items.retain(is_kept);
+    }
+
     /// The id that the next item will get.
     pub fn next_id(&self) -> I {
         I::new(self.items.len())

@@ -30,3 +30,13 @@ pub fn median_time(mut times: Vec<Ns>) -> Option<Ns> {
     let half = times.len() / 2;
     (!times.is_empty()).then(|| *times.select_nth_unstable(half).1)
 }
+
+/// The item in whose time the middle of all their time lies, when they are in order of length.
+pub fn middle_by_weight<T>(mut items: Vec<T>, time: impl Fn(&T) -> Ns) -> Option<T> {
+    items.sort_by_key(&time);
+    let mut left = items.iter().map(&time).sum::<Ns>() / 2;
+    items.into_iter().find(|item| {
+        left -= time(item);
+        left <= 0
+    })
+}

@@ -19,11 +19,11 @@ use crate::{
         files::{self, DRAFT_MARK, Kind, OutputFile, Outputs},
         units::{Ns, write_time},
     },
-    export::draft::{self, Subject},
-    graph::{self, HostOverhead, Known},
+    export::draft,
+    graph::HostOverhead,
     import::{self, DeviceTrace, Window},
     report::{self, chrome, html},
-    results::{Record, destination::Destination, store::ResultSet},
+    results::{CaseResult, Record, destination::Destination, store::ResultSet},
 };
 
 /// Diagnose a profiler trace of your own program, without a GPU
@@ -118,11 +118,6 @@ impl<'a> Diagnosis<'a> {
         if let Some(number) = options.device {
             keep_only(&mut devices, number)?;
         }
-        let mut written = Vec::new();
-        if let Some(file) = &self.draft {
-            written.push(write_draft(file, &devices, self.profile.as_ref(), options.kernel_names));
-        }
-
         let command = command_to_repeat(trace, options).to_string();
         let mut record = imported::begin(trace, &devices, command);
         let empty = record.clone();
@@ -131,7 +126,16 @@ impl<'a> Diagnosis<'a> {
             profile: self.profile.as_ref(),
             most_close_ups: self.most_close_ups(),
         };
-        record.cases = devices.into_iter().map(|device| imported::case_result(device, settings)).collect();
+        let gpu = devices[0].name.clone();
+        record.cases = devices
+            .into_iter()
+            .map(|device| imported::case_result(device, settings))
+            .collect::<Result<_>>()?;
+
+        let mut written = Vec::new();
+        if let Some(file) = &self.draft {
+            written.push(self.write_draft(file, &record.cases, gpu.as_deref()));
+        }
 
         let sets = [ResultSet { folder: PathBuf::from(trace_name(trace)), records: vec![record] }];
         let records = &sets[0].records;
@@ -152,6 +156,28 @@ impl<'a> Diagnosis<'a> {
             options.output.layout(),
         )));
         Error::join(written)
+    }
+
+    /// Drafts the first device.
+    fn write_draft(&self, file: &OutputFile, cases: &[CaseResult], gpu: Option<&str>) -> Result<()> {
+        let case = &cases[0];
+        let (Some(trace), Some(summary)) = (case.trace(), &case.summary) else { return Ok(()) };
+        let hardware = Profile::hardware_for(trace, gpu, self.profile.as_ref());
+        let assumed = Profile::find(Path::new(Profile::DEFAULT))?.device;
+        let draft = draft::draft(trace, summary, &hardware, &assumed, self.options.kernel_names)?;
+
+        let text = format!("{DRAFT_MARK}\n{}", draft.text);
+        if let Some(backup) = file.back_up(&text)? {
+            tell(&format!("the earlier {file} is kept as {}", backup.display()));
+        }
+        file.write(&text)?;
+
+        let number = case.device.as_deref().unwrap_or_default();
+        let others = if cases.len() > 1 { "; --device picks another" } else { "" };
+        let command = CommandLine::new("run", &file.path().to_string_lossy());
+        let variants = draft.variants.join(", ");
+        tell(&format!("drafted device {number}{others}. `{command}` compares these: {variants}"));
+        Ok(())
     }
 
     /// The terminal draws only the best fix.
@@ -197,33 +223,6 @@ fn keep_only(devices: &mut Vec<DeviceTrace>, number: i64) -> Result<()> {
     if devices.is_empty() {
         return Err(Error::Input(format!("device {number} has no work; these have: {}", numbers.join(", "))));
     }
-    Ok(())
-}
-
-/// Drafts the first device.
-fn write_draft(
-    file: &OutputFile,
-    devices: &[DeviceTrace],
-    profile: Option<&Profile>,
-    keep_kernel_names: bool,
-) -> Result<()> {
-    let DeviceTrace { number, name, trace, trial, .. } = &devices[0];
-    // A draft has the host's traced times, so it is held against a replay that has them too.
-    let forecast = graph::predict(trace, &Known { gpu: name.as_deref(), profile, ..Known::default() });
-    let assumed = Profile::find(Path::new(Profile::DEFAULT))?.device;
-    let draft =
-        draft::draft(Subject { trace, trial, forecast: forecast.as_ref() }, &assumed, keep_kernel_names)?;
-
-    let text = format!("{DRAFT_MARK}\n{}", draft.text);
-    if let Some(backup) = file.back_up(&text)? {
-        tell(&format!("the earlier {file} is kept as {}", backup.display()));
-    }
-    file.write(&text)?;
-
-    let others = if devices.len() > 1 { "; --device picks another" } else { "" };
-    let command = CommandLine::new("run", &file.path().to_string_lossy());
-    let variants = draft.variants.join(", ");
-    tell(&format!("drafted device {number}{others}. `{command}` compares these: {variants}"));
     Ok(())
 }
 

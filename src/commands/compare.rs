@@ -171,10 +171,10 @@ fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<R
         let devices = import::from_reader(&bytes[..], &window);
         let devices =
             devices.map_err(|why| Error::Input(format!("cannot analyze {}: {why}", path.display())))?;
-        return Ok(vec![set_of_trace(path, devices)]);
+        return Ok(vec![set_of_trace(path, devices)?]);
     }
     if path.is_file() && !Kind::Record.is_in(path).map_err(|e| Error::reading(path, &e))? {
-        return Ok(vec![set_of_trace(path, import::open(path, &window)?)]);
+        return Ok(vec![set_of_trace(path, import::open(path, &window)?)?]);
     }
 
     let Found { sets, unread: passed_over } = store::search(path)?;
@@ -185,14 +185,15 @@ fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<R
     Ok(sets)
 }
 
-fn set_of_trace(path: &Path, devices: Vec<DeviceTrace>) -> ResultSet {
+fn set_of_trace(path: &Path, devices: Vec<DeviceTrace>) -> Result<ResultSet> {
     for warning in distinct(devices.iter().flat_map(|device| &device.warnings)) {
         tell(&clean(&format!("warning: {}: {warning}", path.display())));
     }
     let mut record = imported::begin(path, &devices, String::new());
     let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 0 };
-    record.cases = devices.into_iter().map(|device| imported::case_result(device, settings)).collect();
-    ResultSet { folder: files::named(path).to_owned(), records: vec![record] }
+    record.cases =
+        devices.into_iter().map(|device| imported::case_result(device, settings)).collect::<Result<_>>()?;
+    Ok(ResultSet { folder: files::named(path).to_owned(), records: vec![record] })
 }
 
 /// The sets at and under the paths, with the baseline first. Each file is still a set of its own.

@@ -1,6 +1,6 @@
 //! Making a record from a program's trace.
 
-use std::path::Path;
+use std::{panic, path::Path, thread};
 
 use super::options::WindowOptions;
 use crate::{
@@ -9,11 +9,11 @@ use crate::{
         error::{Error, Result},
         files,
     },
-    graph::{self, HostOverhead, Known},
+    graph::{self, Graph, HostOverhead, Known, NoForecast, Steps, causes},
     import::{DeviceTrace, Window},
     measure::{Provenance, outcome::Finished},
     results::{About, CaseResult, Origin, Record},
-    stats::Metric,
+    stats::{Metric, Trial},
 };
 
 /// What the user has said of a trace.
@@ -70,22 +70,45 @@ fn provenance(devices: &[DeviceTrace]) -> Provenance {
     provenance
 }
 
-pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> CaseResult {
-    let Settings { overhead, profile, most_close_ups } = settings;
-    let DeviceTrace { number, name, trace, warnings, missing_work, notes, trial, cost_per_call } = device;
-    // The user's own timing outranks the recorder's estimate.
-    let overhead = match (overhead, cost_per_call) {
-        (HostOverhead::Unknown, Some(cost)) => HostOverhead::PerCall(cost),
-        (overhead, _) => overhead,
+/// The trace is linked once, and its findings and its forecast are both read from that.
+pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> Result<CaseResult> {
+    let DeviceTrace { number, name, mut trace, surrounded, offset, has_set_up, cost_per_call, .. } = device;
+    let DeviceTrace { warnings, missing_work, notes, .. } = device;
+    let mut steps = Steps::find(&trace, offset);
+    if has_set_up {
+        steps.leave_out_set_up(&mut trace);
+    }
+    let graph = Graph::link(&trace);
+    let window = graph::Window::new(&graph, steps);
+    let wider = surrounded.as_ref().map(Graph::link);
+    let wider = wider.as_ref().unwrap_or(&graph);
+    let attribution = causes::attribute(wider, trace.ops.len());
+
+    let known = Known {
+        hardware: &Profile::hardware_for(&trace, name.as_deref(), settings.profile),
+        // The user's own timing outranks the recorder's.
+        overhead: match (settings.overhead, cost_per_call) {
+            (HostOverhead::Unknown, Some(cost)) => HostOverhead::PerCall(cost),
+            (overhead, _) => overhead,
+        },
+        kept_waits: &attribution.kept_waits(),
+        sleeping: None,
+        most_close_ups: settings.most_close_ups,
     };
+    let (trial, prediction) = thread::scope(|scope| {
+        let trial = scope.spawn(|| Trial::of_window(&graph, &window, wider, attribution));
+        let prediction = graph::predict(&graph, &window, &known);
+        (trial.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), prediction)
+    });
+
     let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
     case.device = Some(number.to_string());
     case.missing_work = missing_work;
-    let known = Known { gpu: name.as_deref(), profile, plan: None, overhead };
-    case.forecast = graph::predict(&trace, &known);
-    if let Some(forecast) = &case.forecast {
-        case.close_ups = graph::close_ups(&trace, &known, forecast, most_close_ups);
+    match prediction {
+        Ok(prediction) => (case.forecast, case.close_ups) = (Some(prediction.forecast), prediction.close_ups),
+        Err(NoForecast::CannotReplay) => {}
+        Err(refusal) => return Err(Error::Input(refusal.to_string())),
     }
     case.finish(Finished { warnings, notes, ..Finished::new(vec![trial], vec![trace]) });
-    case
+    Ok(case)
 }

@@ -3,7 +3,7 @@
 use crate::{
     backend::{Backend, gpu::about_spread, model::Profile},
     experiment::{Experiment, Planned},
-    graph::{self, HostOverhead, Known},
+    graph::{self, Graph},
     measure::outcome::{Outcome, Stop},
     results::{About, CaseResult, Origin, Record, Status, repeats::Repeats},
     stats::Metric,
@@ -99,9 +99,9 @@ fn case_result(
             result.trace = None;
         }
         Ok(finished) => {
-            let known =
-                Known { gpu: Some(gpu), profile, plan: Some(&planned.plan), overhead: HostOverhead::None };
-            result.forecast = graph::predict(&finished.trace, &known);
+            let hardware = Profile::hardware_for(&finished.trace, Some(gpu), profile);
+            let sleeping = planned.plan.sleeping_kernels();
+            result.forecast = graph::predict_whole(&Graph::link(&finished.trace), &hardware, &sleeping);
             result.finish(finished);
         }
         Err(Stop::Skipped(why)) => result.mark(Status::Skipped, vec![why]),

@@ -1,6 +1,9 @@
 use std::path::Path;
 
-use super::records;
+use super::{
+    imported::{self, Settings},
+    records,
+};
 use crate::{
     backend::{Backend, model::Profile},
     experiment::{
@@ -8,7 +11,7 @@ use crate::{
         expr::{Evaluator, Value},
         source::Source,
     },
-    graph::{self, HostOverhead, Known},
+    graph::HostOverhead,
     import::{self, Window},
     report::{self, Format, Layout, Screen},
 };
@@ -59,8 +62,6 @@ fn predict_table(backend: &mut Backend, experiment: &Experiment, batches: &[Vec<
 /// Imports, analyses and replays a profiler trace, and gives the number of findings.
 pub fn analyze(bytes: &[u8]) -> Option<usize> {
     let devices = import::from_reader(bytes, &Window::default()).ok()?;
-    for device in &devices {
-        graph::predict(&device.trace, &Known { overhead: HostOverhead::Unknown, ..Known::default() });
-    }
-    Some(devices.iter().map(|device| device.trial.findings.len()).sum())
+    let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 1 };
+    devices.into_iter().map(|device| Some(imported::case_result(device, settings).ok()?.findings.len())).sum()
 }

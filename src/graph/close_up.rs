@@ -3,20 +3,17 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    changes::{self, Changed},
-    fix::Fix,
+    fixes::{self, Changed, Fix},
     forecast::Forecast,
-    hardware::Hardware,
-    overhead,
-    predict::Known,
     replay::Replay,
-    traced::Traced,
+    schedule::schedule,
+    timings::{Basis, Timings},
 };
 use crate::{
-    base::{ids::IdVec, units::Ns},
+    base::{quantile::middle_by_weight, units::Ns},
     trace::{
-        Op, OpId, Trace,
-        intervals::{Interval, Intervals, length},
+        OpId, Trace,
+        intervals::{Interval, length},
     },
 };
 
@@ -49,68 +46,53 @@ pub struct PredictedOp {
     pub is_moved: bool,
 }
 
-/// For the `most` best of the fixes that are worth making. This replays the trace again, so it is not a
-/// part of every forecast.
-pub fn close_ups(trace: &Trace, known: &Known<'_>, forecast: &Forecast, most: usize) -> Vec<CloseUp> {
-    let mut wanted = forecast.worth_making();
-    wanted.truncate(most);
-    if wanted.is_empty() {
-        return Vec::new();
-    }
-    let hardware = Hardware::new(trace, known.gpu, known.profile);
-    let traced = Traced::new(trace, &hardware, &[]);
-    let Some(span) = traced.replay.span(&traced.profile) else { return Vec::new() };
-    let (baseline, _) = overhead::correct(&traced, span, known.overhead);
-    let mut close_ups = Vec::new();
-    for (fix, gain) in wanted {
-        close_ups.extend(close_up(fix, &gain.fixes, &traced, &baseline));
-    }
-    close_ups
+/// For the `most` best of the fixes that are worth making.
+pub fn of_best(forecast: &Forecast, replay: &Replay<'_>, most: usize) -> Vec<CloseUp> {
+    let wanted = forecast.worth_making().into_iter().take(most);
+    wanted.filter_map(|(fix, gain)| close_up(fix, &gain.fixes, replay)).collect()
 }
 
-fn close_up(fix: Fix, with: &[Fix], traced: &Traced<'_>, baseline: &Replay) -> Option<CloseUp> {
-    let trace = traced.trace;
-    let changed = changes::make(fix, traced, &mut baseline.clone());
+/// From the stretch in which the fix has most to change.
+fn close_up(fix: Fix, with: &[Fix], replay: &Replay<'_>) -> Option<CloseUp> {
+    let basis = replay.basis;
+    let all = replay.timings.iter().map(|timings| (timings, fixes::make(fix, basis, &mut timings.clone())));
+    let weighted = all.zip(replay.weights());
+    let ((timings, changed), _) =
+        weighted.max_by_key(|((_, changed), weight)| (weight * total_time(changed) as f64) as Ns)?;
+
     // Where the GPU was busy anyway, a change to the host has little to show.
-    let busy: Intervals = trace.ops.iter().map(Op::interval).collect();
-    let idle: Vec<Changed> =
-        changed.iter().copied().filter(|change| leaves_gpu_idle(change, &busy)).collect();
+    let busy = &basis.graph.activity.device;
+    let leaves_gpu_idle = |change: &Changed| 2 * busy.length_within(change.time) < length(change.time);
+    let idle: Vec<Changed> = changed.iter().copied().filter(leaves_gpu_idle).collect();
     let idle_matter = !idle.is_empty() && IDLE_PART * total_time(&idle) >= total_time(&changed);
     let shown = typical(if idle_matter { &idle } else { &changed })?;
-    let marked = (shown.end - shown.time, shown.end);
     let repeats = changed.iter().filter(|other| other.repeats(&shown));
-    let period = repeats.map(|other| (other.end - shown.end).abs()).filter(|&time| time > 0).min();
-    let window = step_around(trace, marked, period);
+    let period = repeats.map(|other| (other.time.1 - shown.time.1).abs()).filter(|&time| time > 0).min();
+    let window = step_around(basis.trace(), shown.time, period);
 
-    let fixed = changes::make_all(with, traced, baseline);
-    let times = traced.profile.replay_times(&fixed.plan, &fixed.timings)?;
-    let mut predicted = ops_in_window(traced, &fixed, &times, window)?;
+    let mut fixed = timings.clone();
+    fixes::make_all(with, basis, &mut fixed);
+    let mut predicted = ops_in_window(basis, &fixed, window)?;
     predicted.sort_by_key(|op| op.time);
     let predicted_until = predicted.get(MOST_OPS).map_or(window.1, |first_left_out| first_left_out.time.0);
     predicted.truncate(MOST_OPS);
-    Some(CloseUp { fix, predicted_with: with.to_vec(), window, marked, predicted, predicted_until })
-}
-
-fn leaves_gpu_idle(change: &Changed, busy: &Intervals) -> bool {
-    2 * busy.length_within((change.end - change.time, change.end)) < change.time
+    Some(CloseUp {
+        fix,
+        predicted_with: with.to_vec(),
+        window,
+        marked: shown.time,
+        predicted,
+        predicted_until,
+    })
 }
 
 /// The change at the median by time, so that neither an outlier nor a crowd of short ones stands for all.
 fn typical(changed: &[Changed]) -> Option<Changed> {
-    let mut by_time = changed.to_vec();
-    by_time.sort_by_key(|change| change.time);
-    let mut left = total_time(changed) / 2;
-    for change in by_time {
-        left -= change.time;
-        if left <= 0 {
-            return Some(change);
-        }
-    }
-    None
+    middle_by_weight(changed.to_vec(), |change| length(change.time))
 }
 
 fn total_time(changed: &[Changed]) -> Ns {
-    changed.iter().map(|change| change.time).sum()
+    changed.iter().map(|change| length(change.time)).sum()
 }
 
 /// The stretch of a trace to show around a wait, which may come again after `period`.
@@ -133,22 +115,17 @@ pub fn step_around(trace: &Trace, wait: Interval, period: Option<Ns>) -> Interva
     (from.max(earliest), to.min(latest))
 }
 
-fn ops_in_window(
-    traced: &Traced<'_>,
-    fixed: &Replay,
-    times: &IdVec<OpId, Interval>,
-    (from, to): Interval,
-) -> Option<Vec<PredictedOp>> {
-    let ops = &traced.trace.ops;
-    let (first, first_op) = ops.with_ids().filter(|(_, op)| op.end > from).min_by_key(|(_, op)| op.start)?;
-    let shift = first_op.start - times[first].0;
+fn ops_in_window(basis: &Basis<'_>, fixed: &Timings, (from, to): Interval) -> Option<Vec<PredictedOp>> {
+    let times = schedule(fixed)?;
+    let ops = fixed.ops.iter().zip(&times);
+    let in_window = ops.clone().map(|(op, time)| (basis.op(op), time)).filter(|(op, _)| op.end > from);
+    let shift = in_window.min_by_key(|(op, _)| op.start).map(|(op, time)| op.start - time.0)?;
 
     let mut predicted = Vec::new();
-    for op in ops.ids() {
-        let time = (times[op].0 + shift, times[op].1 + shift);
+    for (op, time) in ops {
+        let time = (time.0 + shift, time.1 + shift);
         if time.1 > from && time.0 < to {
-            let is_moved = fixed.plan.ops[op].stream != traced.replay.plan.ops[op].stream;
-            predicted.push(PredictedOp { op, time, is_moved });
+            predicted.push(PredictedOp { op: op.op, time, is_moved: op.stream != basis.op(op).stream });
         }
     }
     Some(predicted)

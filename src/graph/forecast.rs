@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     account::{Hint, Kind, Part, Phase},
-    fix::Fix,
+    fixes::Fix,
 };
 use crate::{
     base::{
@@ -83,12 +83,13 @@ pub struct Blocker {
 }
 
 keywords! {
-    /// What breaks the capture of a graph.
+    /// What keeps a fix from being made: all but the last break the capture of a graph.
     pub enum Obstacle {
         Sync = "sync",
         PageableCopy = "pageable_copy",
         VaryingShapes = "varying_shapes",
         NotCapturable = "not_capturable",
+        ReliesOnFence = "relies_on_fence",
     }
 }
 
@@ -99,6 +100,9 @@ impl Obstacle {
             Self::Sync => "waits for the GPU",
             Self::PageableCopy => "copies pageable memory",
             Self::VaryingShapes => "has shapes that vary from step to step",
+            Self::ReliesOnFence => {
+                "uploads data that only the default stream's fence keeps ahead of its kernels"
+            }
             Self::NotCapturable => "makes a call that cannot be captured",
         }
     }

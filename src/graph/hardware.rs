@@ -1,12 +1,12 @@
-//! The figures of the traced GPU that a replay needs: from the trace where it shows them, or else from
-//! that GPU's profile.
-
-use std::path::Path;
+//! The figures of the traced GPU that a replay needs: from the trace where it shows them, or else from that
+//! GPU's profile.
 
 use super::forecast::{Rate, Source};
 use crate::{
-    backend::model::Profile,
-    base::{quantile::median, units::MIB},
+    base::{
+        quantile::median,
+        units::{MIB, Ns},
+    },
     hardware::device::DeviceProps,
     trace::{Direction, OpKind, Trace},
 };
@@ -17,42 +17,47 @@ const LEAST_TELLING_COPY: u64 = MIB;
 /// that has it.
 const BUS_RATES: [(u32, f64); 3] = [(90, 55.0), (80, 25.0), (0, 12.0)];
 
+#[derive(Clone)]
 pub struct Hardware {
-    /// With the trace's limits and copy engines, where it has them.
-    pub profile: Profile,
+    pub device: DeviceProps,
     pub copy_engines: (u32, Source),
     pub upload: Rate,
     pub download: Rate,
+    /// How much of the bus a copy in one direction takes. Two of more than half slow each other down.
+    pub one_way_share: f64,
+    /// The rate at which the host stages pageable memory.
+    pub staging_gb_per_s: f64,
+    pub launch_queue: usize,
+    /// The host's time in a launch, and in waking from a wait.
+    pub launch: Ns,
+    pub wake: Ns,
+    /// From a launch to its start, and between two kernels of a stream or of a graph.
+    pub latency: Ns,
+    pub gap: Ns,
+    pub graph_gap: Ns,
 }
 
 impl Hardware {
-    /// `chosen` is a profile that is known to be the traced GPU's. Else `name` may be a shipped one's.
-    pub fn new(trace: &Trace, name: Option<&str>, chosen: Option<&Profile>) -> Self {
-        let own = chosen.cloned().or_else(|| Profile::shipped_for(name?));
-        let is_own = own.is_some();
-        let mut profile = own.unwrap_or_else(default_profile);
-        let source = if is_own {
-            Source::Profile(profile.name.clone())
-        } else if trace.device.is_some() {
-            Source::Generation
-        } else {
-            Source::StandIn(profile.name.clone())
-        };
+    /// A profile's figures, with what the trace shows in their place. `is_own` is whether it is the traced GPU's.
+    pub fn as_traced(mut self, trace: &Trace, is_own: bool) -> Self {
         if let Some(device) = &trace.device {
-            profile.device = device.clone();
+            self.device = device.clone();
             if !is_own {
-                profile.gb_per_s.upload = usual_bus_rate(device);
-                profile.gb_per_s.download = usual_bus_rate(device);
+                self.copy_engines.1 = Source::Generation;
+                for rate in [&mut self.upload, &mut self.download] {
+                    (rate.gb_per_s, rate.source) = (usual_bus_rate(device), Source::Generation);
+                }
             }
         }
-        let upload = pinned_rate(trace, Direction::H2d, profile.gb_per_s.upload, &source);
-        let download = pinned_rate(trace, Direction::D2h, profile.gb_per_s.download, &source);
-        let copy_engines = match trace.copy_engines {
-            Some(engines) => (engines, Source::Trace),
-            None => (profile.copy_engines, source),
-        };
-        profile.copy_engines = copy_engines.0;
-        Self { profile, copy_engines, upload, download }
+        for rate in [&mut self.upload, &mut self.download] {
+            if let Some(traced) = pinned_rate(trace, rate.direction) {
+                (rate.gb_per_s, rate.source) = (traced, Source::Trace);
+            }
+        }
+        if let Some(engines) = trace.copy_engines {
+            self.copy_engines = (engines, Source::Trace);
+        }
+        self
     }
 
     pub fn pinned_rate(&self, direction: Direction) -> &Rate {
@@ -60,25 +65,18 @@ impl Hardware {
     }
 }
 
-fn default_profile() -> Profile {
-    Profile::find(Path::new(Profile::DEFAULT)).expect("the shipped profiles are valid")
-}
-
 fn usual_bus_rate(device: &DeviceProps) -> f64 {
     let generation = BUS_RATES.iter().find(|(capability, _)| device.capability >= *capability);
     generation.map_or(BUS_RATES[0].1, |(_, rate)| *rate)
 }
 
-fn pinned_rate(trace: &Trace, direction: Direction, otherwise: f64, source: &Source) -> Rate {
+fn pinned_rate(trace: &Trace, direction: Direction) -> Option<f64> {
     let mut rates = Vec::new();
     for op in &trace.ops {
         let is_pinned = op.kind == OpKind::Copy { direction, pageable: false };
         if is_pinned && op.bytes >= LEAST_TELLING_COPY && op.end > op.start {
-            rates.push(op.bytes as f64 / (op.end - op.start) as f64);
+            rates.push(op.bytes as f64 / op.length() as f64);
         }
     }
-    match median(&mut rates) {
-        Some(gb_per_s) => Rate { direction, gb_per_s, source: Source::Trace },
-        None => Rate { direction, gb_per_s: otherwise, source: source.clone() },
-    }
+    median(&mut rates)
 }

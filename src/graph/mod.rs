@@ -1,28 +1,42 @@
-//! What each change to a program would gain.
+//! The dependency graph of a trace, and all that is read from it.
 //!
-//! [`traced`] builds a plan straight from a trace, in which every call and operation keeps its own time.
-//! [`changes`] makes each fix to that plan, the model replays it, and [`search`] picks the combinations
-//! that are worth trying. All that comes out is a prediction.
+//! A trace has times, and few reasons. [`link`] works out once who waited for whom: its nodes are the calls
+//! and the GPU's operations, across threads, processes and devices. Nothing else infers that.
+//!
+//! - [`causes`] says why each operation waited, and [`path`] what the whole span waited for.
+//! - [`timings`] gives each node of a stretch its own lengths, a fix in [`fixes`] edits those, and
+//!   [`schedule`] runs them again. [`predict`] does that for each way of reading the trace, which gives a range.
+//! - [`steps`] finds what repeats, and [`window`] what counts and how much.
 
 mod account;
+mod blame;
 pub mod causes;
-mod changes;
 mod close_up;
-mod fix;
+mod fixes;
 mod forecast;
 mod hardware;
-mod overhead;
+mod hints;
+mod link;
+mod path;
 mod predict;
 mod replay;
+mod schedule;
 mod search;
+mod sharing;
+mod steps;
+mod stream_order;
 #[cfg(test)]
 mod tests;
-mod traced;
+mod timings;
+mod window;
 
 pub use account::{Hint, HintName, Kind, Part, Phase};
-pub use close_up::{CloseUp, close_ups, step_around};
-pub use fix::Fix;
-pub use forecast::{Blocker, Forecast, Gain, HostTimes, Obstacle, Site, Source, WORTH_MAKING};
-pub use overhead::HostOverhead;
-pub use predict::{Known, predict};
-pub use traced::{JITTER, leads, waits_for_loader};
+pub use close_up::{CloseUp, step_around};
+pub use fixes::Fix;
+pub use forecast::{Blocker, Forecast, Gain, HostTimes, Rate, Site, Source, WORTH_MAKING};
+pub use hardware::Hardware;
+pub use link::{EdgeKind, Graph, HostId, Wait, tolerances::JITTER};
+pub use predict::{Known, predict, predict_whole};
+pub use replay::{HostOverhead, NoForecast};
+pub use steps::Steps;
+pub use window::Window;

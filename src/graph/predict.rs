@@ -1,119 +1,225 @@
-//! From a trace to its forecast.
+//! From a graph to its forecast.
 
-use std::{
-    cmp::Reverse,
-    collections::{HashMap, HashSet},
-};
+use std::{cmp::Reverse, panic, thread};
+
+use rustc_hash::FxHashMap;
 
 use super::{
-    changes::{self, Changed},
-    fix::Fix,
-    forecast::{Forecast, Gain, Rate, Site},
+    account::{Kind, Part},
+    causes,
+    close_up::{self, CloseUp},
+    fixes::{self, Changed, Fix},
+    forecast::{Forecast, Gain, Rate, Site, WORTH_MAKING},
     hardware::Hardware,
-    overhead::{self, HostOverhead},
+    hints,
+    link::Graph,
+    path::{self, Item, Path},
+    replay::{HostOverhead, NoForecast, RUN_TO_RUN, Replay},
     search,
-    traced::Traced,
+    steps::Steps,
+    timings::{Basis, Reading, Timings},
+    window::Window,
 };
 use crate::{
-    backend::model::Profile,
     base::{
         keyword::Keyword,
         os,
         units::{Ns, tidy},
     },
-    plan::{Plan, Workload},
-    trace::{Direction, NameId, OpKind, Trace},
+    trace::{Cause, Direction, NameId, OpId, OpKind, Trace, intervals::length},
 };
 
 /// How many places are kept for each fix.
 const MOST_SITES: usize = 3;
-/// This many ranges whose names differ only in a last number are repeats of one.
-const FEWEST_NUMBERED: usize = 3;
+/// How many parts of the path are replayed without.
+const MOST_REPLAYED_PARTS: usize = 6;
 
-/// What is known beside the trace.
-#[derive(Default)]
+/// What is known beside the graph.
 pub struct Known<'a> {
-    /// The traced GPU's name.
-    pub gpu: Option<&'a str>,
-    /// Its profile, if that is not a shipped one which its name finds.
-    pub profile: Option<&'a Profile>,
-    /// The plan that gave the trace. It tells which kernels only sleep, and so slow no other down.
-    pub plan: Option<&'a Plan>,
+    pub hardware: &'a Hardware,
     pub overhead: HostOverhead,
+    /// The operations that waited for a work queue or for their kernel to load, from their causes.
+    pub kept_waits: &'a [(OpId, Cause)],
+    /// For an experiment: the kernels that only sleep, and so slow no other down. It gets no path and no hints.
+    pub sleeping: Option<&'a [&'a str]>,
+    /// How many of the best fixes will be drawn.
+    pub most_close_ups: usize,
 }
 
-/// `None` if the trace has no span, the model cannot replay it, or the user has interrupted.
-pub fn predict(trace: &Trace, known: &Known<'_>) -> Option<Forecast> {
-    let (start, end) = trace.span();
-    if end <= start {
-        return None;
-    }
-    let hardware = Hardware::new(trace, known.gpu, known.profile);
-    let traced = Traced::new(trace, &hardware, &sleeping_kernels(known.plan));
-    let replayed_ns = traced.replay.span(&traced.profile)?;
-    let (baseline, host_times) = overhead::correct(&traced, replayed_ns, known.overhead);
-    let is_unchanged = matches!(known.overhead, HostOverhead::None | HostOverhead::Unknown);
-    let baseline_ns = if is_unchanged { replayed_ns } else { baseline.span(&traced.profile)? };
+pub struct Prediction {
+    pub forecast: Forecast,
+    pub close_ups: Vec<CloseUp>,
+}
 
-    let mut applicable = Vec::new();
-    let mut sites = Vec::new();
-    for &fix in Fix::ALL {
-        let changed = changes::make(fix, &traced, &mut baseline.clone());
-        if !changed.is_empty() {
-            applicable.push(fix);
-            sites.extend(sites_of(fix, &changed, trace, known.plan.is_none()));
+pub fn predict(graph: &Graph<'_>, window: &Window, known: &Known<'_>) -> Result<Prediction, NoForecast> {
+    if window.parts.is_empty() {
+        return Err(NoForecast::CannotReplay);
+    }
+    thread::scope(|scope| {
+        let path = known.sleeping.is_none().then(|| scope.spawn(|| path::find(graph, window)));
+        let sleeping = known.sleeping.unwrap_or_default();
+        let basis = Basis::new(graph, known.hardware, known.kept_waits, sleeping, window.steps.starts());
+        let stretches = window.stretches(graph);
+        let reading = Reading { issuing_limit: graph.gaps.issuing.limit, keeps_idle_time: false };
+        let mut uncorrected = Replay::new(&basis, window, &stretches, reading);
+        uncorrected.share_work_queues();
+        let mut replay = uncorrected.clone();
+        let host_times = replay.correct(known.overhead)?;
+        let baseline_ns = replay.span_with(&[]).ok_or(NoForecast::CannotReplay)?;
+
+        let idle = replay.idle();
+        let replayed = if idle > 0 || replay.total(|timings| timings.stalled) > 0.0 {
+            Replay::new(&basis, window, &stretches, Reading { keeps_idle_time: true, ..reading })
+                .span_after(|_| ())
+        } else {
+            uncorrected.span_after(|_| ())
+        };
+        let error = replayed.ok_or(NoForecast::CannotReplay)? / replay.traced();
+
+        let doubts = replay.doubts(&uncorrected, known.overhead);
+        let (gains, sites) = gains(&replay, &doubts, baseline_ns, known.sleeping.is_none())?;
+        let trace = graph.trace;
+        let uses_bus = trace.ops.iter().any(|op| op.kind.uses_copy_engine());
+        let mut forecast = Forecast {
+            traced_ns: window.span(),
+            replayed_ns: (window.span() as f64 * error).round() as Ns,
+            baseline_ns,
+            unexplained_ns: replay.total(|timings| timings.unexplained) as Ns,
+            host_times,
+            gains,
+            sites,
+            pinned_rates: pinned_rates(trace, known.hardware),
+            copy_engines: uses_bus.then(|| known.hardware.copy_engines.clone()),
+            phases: window.steps.phases(trace),
+            set_up_ns: window.steps.set_up,
+            idle_ns: (idle > 0).then_some(idle),
+            path: Vec::new(),
+            hints: Vec::new(),
+            reads_before_work: Vec::new(),
+        };
+        if let Some(path) = path {
+            let path = path.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+            forecast.path = parts(&path, &replay, window, baseline_ns);
+            forecast.hints = hints::find(&path, &replay, window.span(), baseline_ns);
+            forecast.reads_before_work =
+                sites_of(Fix::HostWork, &replay, Vec::new(), fixes::reads_before_work);
         }
-    }
-    let spans = search::worth_telling(&applicable, baseline_ns, |fixes| {
-        os::interrupted()
-            .is_none()
-            .then(|| changes::make_all(fixes, &traced, &baseline).span(&traced.profile))?
-    });
-    if os::interrupted().is_some() && spans.len() < applicable.len() {
-        return None;
-    }
-    let mut gains = Vec::new();
-    for (fixes, span_ns) in spans {
-        gains.push(Gain {
-            fixes,
-            gain: tidy(baseline_ns as f64 / span_ns.max(1) as f64),
-            span_ns,
-            range: None,
-            blocked_by: Vec::new(),
-        });
-    }
-    gains.sort_by_key(|gain| gain.span_ns);
-
-    let uses_bus = trace.ops.iter().any(|op| op.kind.uses_copy_engine());
-    Some(Forecast {
-        traced_ns: end - start,
-        replayed_ns,
-        baseline_ns,
-        unexplained_ns: traced.unexplained,
-        host_times,
-        gains,
-        sites,
-        pinned_rates: pinned_rates(trace, &hardware),
-        copy_engines: uses_bus.then(|| hardware.copy_engines.clone()),
-        phases: Vec::new(),
-        set_up_ns: None,
-        idle_ns: None,
-        path: Vec::new(),
-        hints: Vec::new(),
-        reads_before_work: Vec::new(),
+        let close_ups = close_up::of_best(&forecast, &replay, known.most_close_ups);
+        Ok(Prediction { forecast, close_ups })
     })
 }
 
-fn sleeping_kernels(plan: Option<&Plan>) -> Vec<&str> {
-    let mut names = Vec::new();
-    for kernel in plan.iter().flat_map(|plan| &plan.kernels) {
-        let waits =
-            matches!(kernel.workload, Workload::Time(_) | Workload::Cycles(_) | Workload::Items { .. });
-        if waits && kernel.user.is_none() {
-            names.push(kernel.name.as_str());
+/// The gains of all of a trace, with its times as they are, as for an experiment.
+pub fn predict_whole(graph: &Graph<'_>, hardware: &Hardware, sleeping: &[&str]) -> Option<Forecast> {
+    let kept_waits = causes::attribute(graph, 0).kept_waits();
+    let known = Known {
+        hardware,
+        overhead: HostOverhead::None,
+        kept_waits: &kept_waits,
+        sleeping: Some(sleeping),
+        most_close_ups: 0,
+    };
+    predict(graph, &Window::new(graph, Steps::default()), &known).ok().map(|prediction| prediction.forecast)
+}
+
+/// The greatest gain first. A fix that applies only in another reading is listed if it is worth making there.
+fn gains(
+    replay: &Replay<'_>,
+    doubts: &[Replay<'_>],
+    baseline: Ns,
+    can_be_blocked: bool,
+) -> Result<(Vec<Gain>, Vec<Site>), NoForecast> {
+    let mut applicable = Vec::new();
+    let mut sites = Vec::new();
+    for &fix in Fix::ALL {
+        let sites_in = |replay: &Replay<'_>| {
+            let paused = if fix == Fix::HostWork { replay.paused_work() } else { Vec::new() };
+            sites_of(fix, replay, paused, |basis, timings| fixes::make(fix, basis, &mut timings.clone()))
+        };
+        let mut found = sites_in(replay);
+        if found.is_empty() && matches!(fix, Fix::Graph | Fix::HostWork) {
+            let gains = |other: &&Replay<'_>| gain_in(other, &[fix]).is_some_and(|gain| gain >= WORTH_MAKING);
+            found = doubts.iter().find(gains).map(sites_in).unwrap_or_default();
+        }
+        if !found.is_empty() {
+            applicable.push(fix);
+            sites.extend(found);
         }
     }
-    names
+
+    let spans = search::worth_telling(&applicable, baseline, |fixes| replay.span_with(fixes));
+    if os::interrupted().is_some() && spans.len() < applicable.len() {
+        return Err(NoForecast::CannotReplay);
+    }
+    let other_gains: Vec<Vec<Option<f64>>> = thread::scope(|scope| {
+        let all = |other: &Replay<'_>| {
+            let baseline = other.span_with(&[]);
+            spans.iter().map(|(fixes, _)| Some(ratio(baseline?, other.span_with(fixes)?))).collect()
+        };
+        let threads: Vec<_> = doubts.iter().map(|other| scope.spawn(move || all(other))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
+            .collect()
+    });
+
+    let mut gains = Vec::new();
+    for (index, (fixes, span_ns)) in spans.into_iter().enumerate() {
+        let gain = ratio(baseline, span_ns);
+        let readings = other_gains.iter().filter_map(|gains| gains[index]);
+        let (least, most) =
+            readings.fold((gain, gain), |(least, most), other| (other.min(least), other.max(most)));
+        let blocked_by = if can_be_blocked { fixes::blockers(&fixes, replay) } else { Vec::new() };
+        gains.push(Gain { fixes, gain: tidy(gain), span_ns, range: Some(widened(least, most)), blocked_by });
+    }
+    gains.sort_by_key(|gain| gain.span_ns);
+    Ok((gains, sites))
+}
+
+/// The changed program is another run, and a fix is never made quite as it is replayed. The more of the span
+/// that it takes away, the more that shows.
+fn widened(least: f64, most: f64) -> (f64, f64) {
+    let margin = |gain: f64| 1.0 + RUN_TO_RUN * (1.0 + 2.0 * (1.0 - 1.0 / gain).max(0.0));
+    (tidy(least / margin(least)), tidy(most * margin(most)))
+}
+
+fn ratio(before: Ns, after: Ns) -> f64 {
+    before as f64 / after.max(1) as f64
+}
+
+fn gain_in(replay: &Replay<'_>, fixes: &[Fix]) -> Option<f64> {
+    Some(ratio(replay.span_with(&[])?, replay.span_with(fixes)?))
+}
+
+fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec<Part> {
+    let graph = replay.basis.graph;
+    let is_server = replay.idle() > 0;
+    let paused = replay.paused_work();
+    let mut parts = Vec::new();
+    for (index, &(item, time_ns, is_pool)) in path.parts.iter().enumerate() {
+        let is_no_loss = item.kind == Kind::Profiler || (item.kind == Kind::Waiting && is_server);
+        let mut gain_without = None;
+        if index < MOST_REPLAYED_PARTS && !is_pool && !is_no_loss {
+            let paused: Ns =
+                paused.iter().filter(|pause| pause.item != item).map(|pause| length(pause.time)).sum();
+            let span = replay.span_after(|timings| path::remove(item, graph, timings));
+            gain_without = span.map(|span| tidy(ratio(baseline, span as Ns + paused)));
+        }
+        parts.push(Part {
+            kind: item.kind,
+            place: item.place.map(|place| graph.trace.name(place).to_owned()),
+            inside: name_of(graph.trace, item.inside),
+            rank: item.rank,
+            time_ns,
+            share: tidy(time_ns as f64 / window.span() as f64),
+            gain_without,
+        });
+    }
+    parts
+}
+
+fn name_of(trace: &Trace, name: Option<NameId>) -> Option<String> {
+    name.map(|name| trace.name(name).to_owned())
 }
 
 fn pinned_rates(trace: &Trace, hardware: &Hardware) -> Vec<Rate> {
@@ -127,51 +233,42 @@ fn pinned_rates(trace: &Trace, hardware: &Hardware) -> Vec<Rate> {
 }
 
 /// Groups the repeats of one call, and keeps the groups that took longest.
-fn sites_of(fix: Fix, changed: &[Changed], trace: &Trace, has_named_ranges: bool) -> Vec<Site> {
-    let places = place_names(changed, trace, has_named_ranges);
-    let mut groups = HashMap::<(Option<NameId>, Option<&String>), (usize, Ns)>::new();
-    for change in changed {
-        let place = change.place.map(|place| &places[&place]);
-        let (count, time) = groups.entry((change.function, place)).or_default();
-        *count += 1;
-        *time += change.time;
+fn sites_of(
+    fix: Fix,
+    replay: &Replay<'_>,
+    paused: Vec<Changed>,
+    changes: impl Fn(&Basis<'_>, &Timings) -> Vec<Changed>,
+) -> Vec<Site> {
+    let graph = replay.basis.graph;
+    let mut groups = FxHashMap::<(Option<NameId>, Item), (f64, f64)>::default();
+    let mut add = |change: Changed, weight: f64| {
+        let (count, time) = groups.entry((change.function, change.item)).or_default();
+        *count += weight;
+        *time += weight * length(change.time) as f64;
+    };
+    for (timings, weight) in replay.timings.iter().zip(replay.weights()) {
+        let lead_in = timings.ops[..timings.measured_from]
+            .last()
+            .and_then(|op| replay.basis.call(&timings.calls[op.call]));
+        for change in changes(replay.basis, timings) {
+            add(change, if lead_in.is_some_and(|call| change.time.1 <= call.end) { 0.0 } else { weight });
+        }
     }
+    for change in paused {
+        add(change, 1.0);
+    }
+
     let mut groups: Vec<_> = groups.into_iter().collect();
-    groups.sort_by_key(|&(names, (_, time))| (Reverse(time), names));
-    let mut sites = Vec::new();
-    for ((function, place), (count, time_ns)) in groups.into_iter().take(MOST_SITES) {
-        let function = function.map(|name| trace.name(name).to_owned());
-        sites.push(Site {
-            fix,
-            function,
-            place: place.cloned(),
-            inside: None,
-            kind: None,
-            rank: None,
-            count,
-            time_ns,
-        });
-    }
-    sites
-}
-
-/// Ranges that a program numbers, as in `step 17`, are one place, `step N`. An experiment's lines are not.
-fn place_names(changed: &[Changed], trace: &Trace, has_named_ranges: bool) -> HashMap<NameId, String> {
-    let places: HashSet<NameId> = changed.iter().filter_map(|change| change.place).collect();
-    let mut with_stem = HashMap::<&str, usize>::new();
-    for &place in &places {
-        *with_stem.entry(without_number(trace.name(place))).or_default() += 1;
-    }
-
-    let mut names = HashMap::new();
-    for place in places {
-        let stem = without_number(trace.name(place));
-        let is_numbered = has_named_ranges && with_stem[stem] >= FEWEST_NUMBERED;
-        names.insert(place, if is_numbered { format!("{stem}N") } else { trace.name(place).to_owned() });
-    }
-    names
-}
-
-fn without_number(name: &str) -> &str {
-    name.trim_end_matches(|c: char| c.is_ascii_digit())
+    groups.sort_by_key(|&(names, (_, time))| (Reverse(time as Ns), names));
+    let site = |((function, item), (count, time)): ((Option<NameId>, Item), (f64, f64))| Site {
+        fix,
+        function: name_of(graph.trace, function),
+        place: item.place.map(|place| graph.trace.name(place).to_owned()),
+        inside: name_of(graph.trace, item.inside),
+        kind: function.is_none().then_some(item.kind),
+        rank: item.rank,
+        count: count.round() as usize,
+        time_ns: time as Ns,
+    };
+    groups.into_iter().take(MOST_SITES).map(site).collect()
 }

@@ -1,50 +1,387 @@
-//! A plan with its own times: what a fix changes, and the model runs.
+//! A whole window, ready to be replayed: its stretches, with a profiler's cost taken out, and the other ways in
+//! which its trace can be read.
 
-use crate::{
-    backend::model::{
-        Profile,
-        timings::{CallTiming, Timings},
+use std::fmt;
+
+use super::{
+    fixes::{self, Changed, Fix},
+    forecast::HostTimes,
+    link::{
+        gaps::{Label, Split},
+        tolerances::{LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT},
     },
-    base::units::Ns,
-    hardware::variables::CONNECTIONS,
-    plan::{Action, Plan},
-    trace::CallId,
+    path::Item,
+    schedule::schedule,
+    timings::{Action, Awaits, Basis, CallTiming, NEVER, Reading, Timings},
+    window::{Stretch, Window},
+};
+use crate::{
+    base::{
+        os,
+        units::{MIB, Ns, show_time},
+    },
+    hardware::variables::default_connections,
+    trace::{CallKind, Cause, Direction, OpKind},
 };
 
-/// The action of a call that only takes time.
-pub const NO_ACTION: Action = Action::HostWork { duration: 0 };
+/// PyTorch's profiler makes issuing work up to twice as slow, and with stacks or several threads somewhat more.
+const USUAL_SCALE: f64 = 0.5;
+const LEAST_LIKELY_SCALE: f64 = 0.35;
+/// No profiler makes it more than ten times as slow.
+const LEAST_SCALE: f64 = 0.1;
+const FITTING_STEPS: usize = 10;
+/// Runs of one program differ by this share.
+pub const RUN_TO_RUN: f64 = 0.05;
+/// No profiler changes a span by more than this factor beyond what the host's speed explains.
+const MOST_UNEXPLAINED: f64 = 2.0;
+/// The recorder's estimate of its own cost is off by up to this share.
+const COST_DOUBT: f64 = 0.5;
+/// Recording a copy keeps the next operation of its stream back by this much. It is the difference between
+/// recorded and plain runs of 128 small uploads in a row, on an H100.
+const RECORDED_COPY: Ns = 1500;
+/// Two H100 hosts carried 80 and 65 GB/s in both directions at once.
+const NARROW_BUS: f64 = 1.25;
+/// Two replays agree if their spans differ by no more than this share.
+const SAME_SPAN: f64 = 0.001;
 
-/// Its operations have the ids of the trace's. Its calls do not, and no fix adds or removes one.
-#[derive(Clone)]
-pub struct Replay {
-    pub plan: Plan,
-    pub timings: Timings,
-    /// What the trace has in pageable memory has been pinned.
-    pub is_pinned: bool,
-    /// The host sets the pace, and its times have a profiler's unknown cost in them.
-    pub is_inflated: bool,
+/// What is known of how much the tracing slowed the host.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub enum HostOverhead {
+    /// It did not: the work timed itself.
+    #[default]
+    None,
+    /// A profiler did, by an unknown amount.
+    Unknown,
+    /// Each traced call, with the host's own time before it, is estimated to have taken this much longer.
+    /// Stretches that were only counted take the place of that estimate.
+    PerCall(Ns),
+    /// The window has this span with no profiler.
+    Unprofiled(Ns),
 }
 
-impl Replay {
-    pub fn span(&self, profile: &Profile) -> Option<Ns> {
-        profile.replay(&self.plan, &self.timings)
+#[derive(Debug, PartialEq)]
+pub enum NoForecast {
+    /// The trace has no span, its times contradict each other, or the user has interrupted.
+    CannotReplay,
+    Unprofiled {
+        given: Ns,
+        least: Ns,
+        traced: Ns,
+    },
+}
+
+impl fmt::Display for NoForecast {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::CannotReplay => f.write_str("the trace cannot be replayed"),
+            Self::Unprofiled { given, least, traced } => write!(
+                f,
+                "--unprofiled {} cannot be the time of this window. It took {} as traced, and would take {} with \
+                 a host ten times as fast. Time the same steps that the window has",
+                show_time(given),
+                show_time(traced),
+                show_time(least)
+            ),
+        }
+    }
+}
+
+/// How the host's times are corrected.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Correction {
+    Scale(f64),
+    PerCall(Ns),
+}
+
+#[derive(Clone)]
+pub struct Replay<'a> {
+    pub basis: &'a Basis<'a>,
+    window: &'a Window,
+    stretches: &'a [Stretch],
+    /// Those of each stretch.
+    pub timings: Vec<Timings>,
+    pub pauses: Split,
+    correction: Correction,
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(basis: &'a Basis<'a>, window: &'a Window, stretches: &'a [Stretch], reading: Reading) -> Self {
+        let mut pauses = Split::default();
+        for &(thread, time) in &window.pauses {
+            let split = basis.graph.gaps.split(thread, time, reading.issuing_limit);
+            pauses.request += split.request;
+            pauses.work += split.work + split.input + split.issuing;
+        }
+        let timings = stretches.iter().map(|stretch| Timings::new(basis, stretch, reading)).collect();
+        Self { basis, window, stretches, timings, pauses, correction: Correction::Scale(1.0) }
     }
 
-    pub fn use_queues(&mut self, connections: u32) {
-        self.plan.environment.variables.insert(CONNECTIONS.to_owned(), connections.to_string());
-        self.timings.skips_queues = false;
+    pub fn weights(&self) -> impl Iterator<Item = f64> + use<'a> {
+        self.stretches.iter().map(|stretch| stretch.weight)
     }
 
-    /// Makes a call do nothing and take no time. The host's own time before it stays.
-    pub fn drop_call(&mut self, call: CallId) {
-        self.plan.calls[call].action = NO_ACTION;
-        let timing = &mut self.timings.calls[call];
-        *timing = CallTiming { lead: timing.lead, ..CallTiming::default() };
+    /// A figure of each stretch, added up by their weights.
+    pub fn total(&self, of: impl Fn(&Timings) -> Ns) -> f64 {
+        self.timings.iter().zip(self.weights()).map(|(timings, weight)| weight * of(timings) as f64).sum()
     }
 
-    /// Makes a call return once it has been issued, which takes at most `cost`.
-    pub fn make_asynchronous(&mut self, call: CallId, cost: Ns) {
-        let timing = &mut self.timings.calls[call];
-        *timing = CallTiming { lead: timing.lead, cost: timing.cost.min(cost), ..CallTiming::default() };
+    /// The stretches' span in the trace.
+    pub fn traced(&self) -> f64 {
+        self.total(|timings| timings.span(timings.ops.iter().map(|op| self.basis.op(op).interval())))
     }
+
+    /// The stretches' span after an edit, without the pauses between bursts.
+    pub fn span_after(&self, edit: impl Fn(&mut Timings)) -> Option<f64> {
+        let mut span = 0.0;
+        for (timings, weight) in self.timings.iter().zip(self.weights()) {
+            if os::interrupted().is_some() {
+                return None;
+            }
+            let mut timings = timings.clone();
+            edit(&mut timings);
+            span += weight * timings.span(schedule(&timings)?.into_iter()) as f64;
+        }
+        Some(span)
+    }
+
+    pub fn span_with(&self, fixes: &[Fix]) -> Option<Ns> {
+        let paused = if fixes.contains(&Fix::HostWork) { 0 } else { self.pauses.work };
+        Some(self.span_after(|timings| fixes::make_all(fixes, self.basis, timings))?.round() as Ns + paused)
+    }
+
+    /// The pauses between bursts, as what `host_work` takes away.
+    pub fn paused_work(&self) -> Vec<Changed> {
+        let graph = self.basis.graph;
+        let mut changed = Vec::new();
+        for &(thread, time) in &self.window.pauses {
+            graph.gaps.pieces(thread, time, |time, label| {
+                if !label.is_some_and(Label::is_request) {
+                    changed.push(Changed {
+                        function: None,
+                        item: Item::of_label(graph.trace, thread, label),
+                        time,
+                    });
+                }
+            });
+        }
+        changed
+    }
+
+    /// The time for which the program waits for requests.
+    pub fn idle(&self) -> Ns {
+        self.total(|timings| timings.idle) as Ns + self.pauses.request
+    }
+
+    /// Work queues that held nothing up may still limit what a fix gains. So a stretch gets the trace's own
+    /// number of them, provided that it then runs as before.
+    pub fn share_work_queues(&mut self) {
+        let trace = self.basis.trace();
+        let queues = trace.connections.unwrap_or(default_connections(trace.mps == Some(true))) as usize;
+        for timings in &mut self.timings {
+            let mut streams: Vec<_> = timings.ops.iter().map(|op| op.stream).collect();
+            streams.sort_unstable();
+            streams.dedup();
+            if streams.len() <= queues || timings.ops.iter().any(|op| op.kept_wait == Some(Cause::WorkQueue))
+            {
+                continue;
+            }
+            let span = |timings: &Timings| Some(timings.span(schedule(timings)?.into_iter()) as f64);
+            let before = span(timings);
+            timings.work_queues = Some(queues);
+            if before
+                .zip(span(timings))
+                .is_none_or(|(before, after)| (after - before).abs() > SAME_SPAN * before)
+            {
+                timings.work_queues = None;
+            }
+        }
+    }
+
+    /// Takes the profiler's cost out, as far as that is known.
+    pub fn correct(&mut self, overhead: HostOverhead) -> Result<HostTimes, NoForecast> {
+        let (correction, host_times) = match overhead {
+            HostOverhead::None => return Ok(HostTimes::AsTraced),
+            HostOverhead::Unknown => {
+                let is_inflated = self.span_at(USUAL_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?;
+                return Ok(if is_inflated { HostTimes::Inflated } else { HostTimes::AsTraced });
+            }
+            HostOverhead::PerCall(cost) => match self.unrecorded_span() {
+                Some(wanted) if self.sets_pace()? => {
+                    (Correction::Scale(self.fit_scale(wanted)?), HostTimes::Corrected)
+                }
+                _ => (Correction::PerCall(cost), HostTimes::Corrected),
+            },
+            HostOverhead::Unprofiled(given) => self.reach(given)?,
+        };
+        self.apply(correction);
+        Ok(host_times)
+    }
+
+    fn apply(&mut self, correction: Correction) {
+        self.correction = correction;
+        for timings in &mut self.timings {
+            correct(self.basis, timings, correction);
+        }
+    }
+
+    fn span_at(&self, scale: f64) -> Result<f64, NoForecast> {
+        self.span_after(|timings| correct(self.basis, timings, Correction::Scale(scale)))
+            .ok_or(NoForecast::CannotReplay)
+    }
+
+    /// Whether the span tells how fast the host is. A server's is set by its requests.
+    fn sets_pace(&self) -> Result<bool, NoForecast> {
+        Ok(self.idle() == 0 && self.span_at(LEAST_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?)
+    }
+
+    /// What the stretches would have taken at the pace of the launches that were only counted.
+    fn unrecorded_span(&self) -> Option<f64> {
+        let (mut recorded, mut unrecorded) = (0.0, 0.0);
+        for part in &self.window.parts {
+            if let Some(time) = part.unrecorded_time {
+                recorded += part.weight * (part.time.1 - part.time.0) as f64;
+                unrecorded += time;
+            }
+        }
+        (recorded > 0.0).then(|| self.traced() * unrecorded / recorded)
+    }
+
+    fn reach(&self, given: Ns) -> Result<(Correction, HostTimes), NoForecast> {
+        let left_out = (self.idle() + self.pauses.work) as f64;
+        let wanted = given as f64 - left_out;
+        let (least, traced) = (self.span_at(LEAST_SCALE)?, self.span_at(1.0)?);
+        if MOST_UNEXPLAINED * wanted < least || wanted > MOST_UNEXPLAINED * self.traced() {
+            let least = (least + left_out) as Ns;
+            return Err(NoForecast::Unprofiled { given, least, traced: self.window.span() });
+        }
+        // Where the GPU sets the pace, the span does not tell the scale.
+        let scale = if wanted < traced && least > wanted { USUAL_SCALE } else { self.fit_scale(wanted)? };
+        let is_near = (self.span_at(scale)? - wanted).abs() <= RUN_TO_RUN * wanted;
+        Ok((Correction::Scale(scale), if is_near { HostTimes::Corrected } else { HostTimes::Unreached }))
+    }
+
+    /// The scale of the host's times at which the span is nearest to `wanted`.
+    fn fit_scale(&self, wanted: f64) -> Result<f64, NoForecast> {
+        if wanted >= self.span_at(1.0)? {
+            return Ok(1.0);
+        }
+        let (mut too_fast, mut too_slow) = (LEAST_SCALE, 1.0);
+        for _ in 0..FITTING_STEPS {
+            let scale = f64::midpoint(too_fast, too_slow);
+            if self.span_at(scale)? > wanted { too_slow = scale } else { too_fast = scale }
+        }
+        Ok(f64::midpoint(too_fast, too_slow))
+    }
+
+    /// The other readings that the trace leaves open. `uncorrected` is this one before its correction.
+    pub fn doubts(&self, uncorrected: &Self, overhead: HostOverhead) -> Vec<Self> {
+        let mut doubts = Vec::new();
+        // An experiment's gaps are what its file says.
+        for issuing_limit in [LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT] {
+            if overhead == HostOverhead::None || issuing_limit == self.basis.graph.gaps.issuing.limit {
+                continue;
+            }
+            let mut other = Self::new(
+                self.basis,
+                self.window,
+                self.stretches,
+                Reading { issuing_limit, keeps_idle_time: false },
+            );
+            let work =
+                |replay: &Self| replay.total(|timings| timings.calls.iter().map(|call| call.work).sum());
+            if work(&other) != work(uncorrected) {
+                other.apply(self.correction);
+                doubts.push(other);
+            }
+        }
+
+        let corrections = match (overhead, self.correction) {
+            (HostOverhead::Unknown, _) => vec![Correction::Scale(LEAST_LIKELY_SCALE)],
+            (_, Correction::PerCall(cost)) => [1.0 - COST_DOUBT, 1.0 + COST_DOUBT]
+                .map(|share| Correction::PerCall((share * cost as f64) as Ns))
+                .to_vec(),
+            _ => Vec::new(),
+        };
+        for correction in corrections {
+            let mut other = uncorrected.clone();
+            other.apply(correction);
+            doubts.push(other);
+        }
+
+        // Hosts differ most in what their bus carries in both directions at once.
+        let copies_both_ways = |direction| {
+            let mut ops = self.timings.iter().flat_map(|timings| &timings.ops).map(|op| self.basis.op(op));
+            ops.any(|op| {
+                op.bytes >= MIB && matches!(op.kind, OpKind::Copy { direction: own, .. } if own == direction)
+            })
+        };
+        if copies_both_ways(Direction::H2d) && copies_both_ways(Direction::D2h) {
+            let mut other = self.clone();
+            for op in other.timings.iter_mut().flat_map(|timings| &mut timings.ops) {
+                if let Some(uses) =
+                    op.uses.as_mut().filter(|_| self.basis.trace().ops[op.op].kind.uses_copy_engine())
+                {
+                    uses.load = (uses.load * NARROW_BUS).min(1.0);
+                }
+            }
+            doubts.push(other);
+        }
+
+        // A rank that is missing may also never have been the last.
+        if self.timings.iter().flat_map(|timings| &timings.ops).any(|op| op.not_before.1 != NEVER) {
+            let mut other = self.clone();
+            other
+                .timings
+                .iter_mut()
+                .flat_map(|timings| &mut timings.ops)
+                .for_each(|op| op.not_before.1 = NEVER);
+            doubts.push(other);
+        }
+        doubts
+    }
+}
+
+/// A profiler slows the issuing of work. The host's own work makes no calls, and a call that waits is as long as
+/// its wait, so both stay.
+fn correct(basis: &Basis<'_>, timings: &mut Timings, correction: Correction) {
+    let Timings { calls, ops, .. } = timings;
+    if correction != Correction::Scale(1.0) {
+        for op in ops.iter_mut().filter(|op| basis.op(op).kind.uses_copy_engine()) {
+            let from_gap = op.gap.clamp(0, RECORDED_COPY);
+            op.gap -= from_gap;
+            op.length -= (RECORDED_COPY - from_gap).min(op.length / 2);
+        }
+    }
+    for call in calls {
+        match correction {
+            Correction::Scale(scale) => {
+                let scaled = |time: Ns| (time as f64 * scale) as Ns;
+                call.issuing = scaled(call.issuing);
+                if only_issues(basis, call, ops.get(call.ops.start).is_some_and(|op| op.is_pageable)) {
+                    (call.cost, call.rest) = (scaled(call.cost), scaled(call.rest));
+                }
+                // It also keeps a graph's nodes apart.
+                if matches!(call.action, Action::Graph(_)) {
+                    for op in &mut ops[call.ops.clone()] {
+                        op.gap = scaled(op.gap).max(op.gap.min(0));
+                    }
+                }
+            }
+            Correction::PerCall(mut left) => {
+                for time in [&mut call.cost, &mut call.issuing, &mut call.rest] {
+                    let taken = left.min((*time as f64 * (1.0 - LEAST_SCALE)) as Ns).max(0);
+                    *time -= taken;
+                    left -= taken;
+                }
+            }
+        }
+    }
+}
+
+fn only_issues(basis: &Basis<'_>, call: &CallTiming, next_op_is_pageable: bool) -> bool {
+    use CallKind::{Alloc, Free, Load, Query, SetUp};
+    let does_own_work =
+        basis.call(call).is_none_or(|call| matches!(call.kind, Alloc | Free | Load | Query | SetUp));
+    let stages_bytes = next_op_is_pageable && !call.ops.is_empty();
+    !stages_bytes && !does_own_work && call.awaits == Awaits::Nothing
 }

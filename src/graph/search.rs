@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::fix::Fix;
+use super::fixes::Fix;
 use crate::base::units::Ns;
 
 /// A combination beats a part of itself if it is at least this many times as fast.

@@ -2,7 +2,7 @@
 
 use std::{fmt::Write, fs, path::Path};
 
-use super::{Fix, Forecast, Known, predict};
+use super::{Fix, Forecast, Graph, predict_whole};
 use crate::{
     backend::model::Profile,
     base::quantile::median,
@@ -44,8 +44,9 @@ fn forecasts(gpu: &str, record: &Record) -> Vec<(CaseResult, Forecast)> {
     let mut all = Vec::new();
     for (planned, case) in planned.iter().flatten().zip(&record.cases) {
         let Some(trace) = case.trace() else { continue };
-        let known = Known { profile: Some(&profile), plan: Some(&planned.plan), ..Known::default() };
-        all.push((case.clone(), predict(trace, &known).unwrap()));
+        let hardware = Profile::hardware_for(trace, None, Some(&profile));
+        let forecast = predict_whole(&Graph::link(trace), &hardware, &planned.plan.sleeping_kernels());
+        all.push((case.clone(), forecast.unwrap()));
     }
     all
 }

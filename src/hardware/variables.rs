@@ -10,6 +10,11 @@ pub const THREAD_PERCENTAGE: &str = "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE";
 /// The most work queues that either of the variables for connections gives.
 pub const MOST_CONNECTIONS: u32 = 32;
 
+/// The number of work queues of a process that does not set it.
+pub fn default_connections(has_mps: bool) -> u32 {
+    if has_mps { 2 } else { 8 }
+}
+
 /// What a variable does, if it is one of them.
 pub fn effect_of(name: &str) -> Option<&'static str> {
     Some(match name {

@@ -1,13 +1,14 @@
 //! Profiler traces of other programs.
 //!
 //! An [`Importer`] turns one format into a [`Recording`], in the profiler's own ids and times. From there
-//! on all formats are alike: [`assemble`] cuts the recording into one trace for each device, and analyzes it.
+//! on all formats are alike: [`assemble`] cuts the recording into one trace for each device.
 
 mod assemble;
 mod foreign;
 mod input;
 mod json;
 mod kineto;
+pub mod meanings;
 mod messages;
 mod names;
 mod nsys;

@@ -14,6 +14,9 @@ const ASSUMED_SHARE: f64 = 0.4;
 /// There, a launch that takes longer than this is taken to have waited for something else.
 const SLOWEST_FREE_LAUNCH: Ns = 12 * US;
 
+/// A search that takes longer is the first, which loads the unwinder, and is a part of the set-up.
+const SLOWEST_SEARCH: Ns = 1000 * US;
+
 #[derive(Debug)]
 struct TimedCall {
     time: Interval,
@@ -46,8 +49,9 @@ impl OwnCost {
 
     /// The mean cost of the calls that began in an interval.
     pub fn during(&self, (from, to): Interval) -> Option<Cost> {
-        let calls: Vec<&TimedCall> =
+        let mut calls: Vec<&TimedCall> =
             self.calls.iter().filter(|call| (from..=to).contains(&call.time.0)).collect();
+        calls.retain(|call| call.search < SLOWEST_SEARCH);
         let search = calls.iter().map(|call| call.search).sum::<Ns>().checked_div(calls.len() as Ns)?;
         let launches = calls.iter().filter(|call| call.is_launch);
         let mut lengths: Vec<Ns> = launches.map(|call| call.time.1 - call.time.0 - call.search).collect();

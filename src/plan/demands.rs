@@ -19,6 +19,14 @@ const CALL_TIME: Ns = 10 * US;
 const DEPENDENT_LAUNCH_CAPABILITY: u32 = 90;
 
 impl Plan {
+    /// The kernels that only wait, and so take room and nothing else.
+    pub fn sleeping_kernels(&self) -> Vec<&str> {
+        let waits =
+            |workload| matches!(workload, Workload::Time(_) | Workload::Cycles(_) | Workload::Items { .. });
+        let sleeping = self.kernels.iter().filter(|kernel| waits(kernel.workload) && kernel.user.is_none());
+        sleeping.map(|kernel| kernel.name.as_str()).collect()
+    }
+
     /// A generous guess at how long the calls and ops take one after another.
     pub fn serial_time(&self, device: &DeviceProps) -> Ns {
         let launch_times: IdVec<KernelId, Ns> =

@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::hardware::variables::{CONNECTIONS, MOST_CONNECTIONS, THREAD_PERCENTAGE};
+use crate::hardware::variables::{CONNECTIONS, MOST_CONNECTIONS, THREAD_PERCENTAGE, default_connections};
 
 // The driver's work queues for each process.
-const DEFAULT_CONNECTIONS: u32 = 8;
-const DEFAULT_MPS_CONNECTIONS: u32 = 2;
 
 /// What a process is started with. The driver reads it once, so each one needs its own worker.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -41,8 +39,7 @@ impl Environment {
     pub fn connections(&self) -> u32 {
         match self.number(CONNECTIONS) {
             Some(asked) if asked >= 1.0 => (asked as u32).min(MOST_CONNECTIONS),
-            _ if self.mps => DEFAULT_MPS_CONNECTIONS,
-            _ => DEFAULT_CONNECTIONS,
+            _ => default_connections(self.mps),
         }
     }
 }

@@ -7,9 +7,18 @@ use super::{
     true_starts,
 };
 use crate::{
-    base::keyword::keywords,
-    graph::causes::{self, Finding, Findings},
-    trace::{Activity, Cause, RunTimes, Trace, intervals},
+    base::{
+        keyword::keywords,
+        units::{Ns, micros},
+    },
+    graph::{
+        Graph, Window,
+        causes::{self, Attribution, Finding, Findings},
+    },
+    trace::{
+        Activity, Cause, RunTimes, Trace,
+        intervals::{self, Intervals},
+    },
 };
 
 /// Work is serialized up to this overlap.
@@ -50,21 +59,54 @@ impl Trial {
     /// Analyses a trace. If there is a serial `control`, each operation first gets its time there.
     pub fn new(trace: &mut Trace, control: Option<&Trace>) -> Self {
         let ratios = control.map(|control| match_with_control(trace, control));
-        let activity = Activity::new(trace);
-        let mut metrics = measure(&activity);
+        let graph = Graph::link(trace);
+        let mut metrics = measure(&graph.activity);
         metrics.extend(ratios.unwrap_or_default());
-        Self::judge(metrics, &activity, &activity)
+        let attribution = causes::attribute(&graph, trace.ops.len());
+        Self::judge(metrics, &graph, &graph, attribution, &Intervals::from_iter([trace.span()]))
     }
 
-    /// Analyses a part of a run. `surrounded` has its operations, and then those that ran around them.
-    pub fn of_part(part: &Activity<'_>, surrounded: &Activity<'_>) -> Self {
-        Self::judge(measure(part), part, surrounded)
+    /// Analyses the window of a program. `surrounded` has its operations, and then those that ran around them, and
+    /// `attribution` is of that.
+    pub fn of_window(
+        graph: &Graph<'_>,
+        window: &Window,
+        surrounded: &Graph<'_>,
+        attribution: Attribution,
+    ) -> Self {
+        let mut metrics = measure(&graph.activity);
+        let shift = surrounded.trace.span_of(graph.trace.ops.len()).0 - graph.trace.span().0;
+        let recorded: Intervals =
+            window.recorded().parts().iter().map(|&(from, to)| (from + shift, to + shift)).collect();
+        // Set-up between phases is no part of the span, and a burst stands for the launches that were only counted.
+        if recorded.length() != intervals::length(graph.trace.span()) {
+            let busy = window.weight() * graph.activity.device.length() as f64;
+            let busy = (busy as Ns).min(window.span());
+            metrics.insert(Metric::Span, micros(window.span()));
+            metrics.insert(Metric::Busy, micros(busy));
+            metrics.insert(Metric::BusyShare, busy as f64 / window.span().max(1) as f64);
+        }
+        // What waited for the profiler waited for no fault of the program's.
+        let counts = recorded.parts().iter().flat_map(|&part| surrounded.gaps.stalls.outside(part)).collect();
+        let mut trial = Self::judge(metrics, graph, surrounded, attribution, &counts);
+        let scale = window.span_without_pauses() as f64 / recorded.length().max(1) as f64;
+        for finding in &mut trial.findings {
+            finding.lost_ns = (finding.lost_ns as f64 * scale) as Ns;
+        }
+        trial
     }
 
-    fn judge(metrics: Metrics, part: &Activity<'_>, surrounded: &Activity<'_>) -> Self {
-        let verdict = verdict(&metrics, part);
+    fn judge(
+        metrics: Metrics,
+        graph: &Graph<'_>,
+        surrounded: &Graph<'_>,
+        attribution: Attribution,
+        counts: &Intervals,
+    ) -> Self {
+        let verdict = verdict(&metrics, &graph.activity);
+        let own = graph.trace.ops.len();
         let Findings { ranked, latency } =
-            causes::findings(surrounded, part.trace.ops.len(), verdict == Verdict::Concurrent);
+            causes::findings(&surrounded.activity, attribution, own, counts, verdict == Verdict::Concurrent);
         Self { metrics, verdict, findings: ranked, latency }
     }
 

@@ -83,6 +83,11 @@ pub struct Call {
 }
 
 impl Call {
+    /// Whether it is of those that [`super::Counted`] counts.
+    pub fn is_counted(&self) -> bool {
+        matches!(self.kind, CallKind::Launch | CallKind::GraphLaunch)
+    }
+
     pub fn length(&self) -> Ns {
         self.end - self.start
     }

@@ -44,6 +44,10 @@ impl Intervals {
         touched.map(move |part| (part.0.max(start), part.1.min(end)))
     }
 
+    pub fn contains(&self, time: Ns) -> bool {
+        self.0.get(self.0.partition_point(|part| part.1 <= time)).is_some_and(|part| part.0 <= time)
+    }
+
     pub fn length_within(&self, interval: Interval) -> Ns {
         self.within(interval).map(length).sum()
     }

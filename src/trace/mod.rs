@@ -6,6 +6,7 @@
 mod activity;
 mod call;
 mod cause;
+mod cut;
 mod host;
 mod ids;
 pub mod intervals;

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     base::{
-        ids::IdVec,
+        ids::{Id, IdVec},
         units::{Ns, write_size},
     },
     hardware::device::{DeviceProps, LaunchConfig},
@@ -57,7 +57,7 @@ pub struct Trace {
     /// In time order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub counted: Vec<Counted>,
-    /// The processes that are ranks of a job, each with its rank.
+    /// The processes that are ranks of a job, each with its rank. They are sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranks: Vec<(ProcessId, u32)>,
     /// The device of each stream, in the trace of a job. Empty if the trace is of one device.
@@ -65,6 +65,12 @@ pub struct Trace {
     pub stream_devices: Vec<u32>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub collectives: Vec<Collective>,
+    /// The names of the kernels that are collectives, matched or not.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub collective_kernels: Vec<NameId>,
+    /// When the profiler held a thread of the program for its own ends.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stalls: Vec<Interval>,
 }
 
 impl Trace {
@@ -82,6 +88,29 @@ impl Trace {
 
     pub fn call(&self, op: &Op) -> Option<&Call> {
         op.call.map(|call| &self.calls[call])
+    }
+
+    /// When an operation's call began, or the operation itself if the trace lacks that.
+    pub fn issued(&self, op: &Op) -> Ns {
+        self.call(op).map_or(op.start, |call| call.start)
+    }
+
+    pub fn device_of(&self, stream: StreamId) -> u32 {
+        self.stream_devices.get(stream.index()).copied().unwrap_or(0)
+    }
+
+    pub fn rank_of(&self, process: ProcessId) -> Option<u32> {
+        let position = self.ranks.binary_search_by_key(&process, |&(process, _)| process).ok()?;
+        Some(self.ranks[position].1)
+    }
+
+    pub fn is_collective(&self, op: &Op) -> bool {
+        self.collective_kernels.contains(&op.name)
+    }
+
+    /// How much of a time was not recorded, but only counted.
+    pub fn counted_time(&self, (from, to): Interval) -> Ns {
+        self.counted.iter().map(|counted| (counted.end.min(to) - counted.start.max(from)).max(0)).sum()
     }
 
     pub fn config(&self, op: &Op) -> Option<&LaunchConfig> {
@@ -155,6 +184,9 @@ impl Trace {
         for counted in &mut self.counted {
             counted.start -= origin;
             counted.end -= origin;
+        }
+        for stall in &mut self.stalls {
+            *stall = (stall.0 - origin, stall.1 - origin);
         }
         for block in &mut self.blocks {
             block.start -= origin;

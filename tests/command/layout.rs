@@ -75,15 +75,6 @@ fn all_imports(path: &Path) -> Vec<(PathBuf, String)> {
     imports(&fs::read_to_string(path).unwrap()).into_iter().map(|name| (path.to_owned(), name)).collect()
 }
 
-/// Folders that use a module below them: a fix is replayed in the model, and an import is analyzed as it is cut.
-const EXCEPTIONS: [(&str, &str); 5] = [
-    ("src/graph", "kernels"),
-    ("src/graph", "plan"),
-    ("src/graph", "backend"),
-    ("src/import/assemble", "graph"),
-    ("src/import/assemble", "stats"),
-];
-
 #[test]
 fn a_module_uses_only_those_above_it_in_the_table() {
     let mut modules = documented();
@@ -97,11 +88,6 @@ fn a_module_uses_only_those_above_it_in_the_table() {
     }
     assert!(checked > 300, "{checked}");
 
-    for (folder, module) in EXCEPTIONS {
-        let before = wrong_way.len();
-        wrong_way.retain(|(file, name)| !(file.starts_with(repository(folder)) && name == module));
-        assert!(wrong_way.len() < before, "{folder} no longer uses {module}: remove the exception");
-    }
     assert_eq!(wrong_way, []);
 }
 

@@ -5,7 +5,6 @@ use std::collections::{HashMap, VecDeque};
 use super::{
     profile::Profile,
     timeline::{Due, EngineId, Timeline},
-    timings::Timings,
 };
 use crate::{
     base::{
@@ -42,7 +41,6 @@ pub struct Staged {
 pub struct CopyEngines<'a> {
     plan: &'a Plan,
     profile: &'a Profile,
-    timings: Option<&'a Timings>,
     /// For uploads, and for downloads.
     engines: IdVec<EngineId, Engine>,
     staged: HashMap<OpId, Staged>,
@@ -54,9 +52,9 @@ pub struct CopyEngines<'a> {
 }
 
 impl<'a> CopyEngines<'a> {
-    pub fn new(plan: &'a Plan, profile: &'a Profile, timings: Option<&'a Timings>) -> Self {
+    pub fn new(plan: &'a Plan, profile: &'a Profile) -> Self {
         let engines = IdVec::filled(Engine::default(), 2);
-        Self { plan, profile, timings, engines, staged: HashMap::new(), pace: 0.0, pace_since: 0, version: 0 }
+        Self { plan, profile, engines, staged: HashMap::new(), pace: 0.0, pace_since: 0, version: 0 }
     }
 
     pub fn note_staged(&mut self, op: OpId, staged: Staged) {
@@ -79,10 +77,9 @@ impl<'a> CopyEngines<'a> {
         let Task::Copy { direction, bytes, pageable, .. } = self.plan.ops[op].task else { return };
         self.engines[engine].last_stream = Some(self.plan.ops[op].stream);
         let latency = self.profile.device_ns.copy as f64;
-        let time_left = match (self.timings, self.staged.remove(&op)) {
-            (Some(timings), _) => timings.ops[op].length as f64,
-            (None, Some(staged)) => self.staged_upload_time(bytes, &staged, timeline.now) + latency,
-            (None, None) => bytes as f64 / self.rate(direction, pageable) + latency,
+        let time_left = match self.staged.remove(&op) {
+            Some(staged) => self.staged_upload_time(bytes, &staged, timeline.now) + latency,
+            None => bytes as f64 / self.rate(direction, pageable) + latency,
         };
         timeline.start_after_waiting(op, Cause::CopyEngine);
         self.catch_up(timeline.now);
@@ -93,10 +90,6 @@ impl<'a> CopyEngines<'a> {
     /// An engine stays with a stream for as long as that has a copy ready.
     fn take_next(&mut self, engine: EngineId) -> Option<OpId> {
         let Engine { waiting, last_stream, .. } = &mut self.engines[engine];
-        if let Some(timings) = self.timings {
-            let first = (0..waiting.len()).min_by_key(|&index| timings.ops[waiting[index]].turn)?;
-            return waiting.remove(first);
-        }
         let of_same_stream = waiting.iter().rposition(|&op| Some(self.plan.ops[op].stream) == *last_stream);
         waiting.remove(of_same_stream.unwrap_or(0))
     }

@@ -30,15 +30,13 @@ pub struct HostFuncs<'a> {
     /// Those that are ready. The first is running.
     ready: IdVec<ProcessId, VecDeque<OpId>>,
     last_end: IdVec<ProcessId, Option<Ns>>,
-    /// The plan has its own times, whose latencies include the waking.
-    is_replay: bool,
 }
 
 impl<'a> HostFuncs<'a> {
-    pub fn new(plan: &'a Plan, profile: &'a Profile, is_replay: bool) -> Self {
+    pub fn new(plan: &'a Plan, profile: &'a Profile) -> Self {
         let processes = plan.processes() as usize;
         let ready = IdVec::filled(VecDeque::new(), processes);
-        Self { plan, profile, ready, last_end: IdVec::filled(None, processes), is_replay }
+        Self { plan, profile, ready, last_end: IdVec::filled(None, processes) }
     }
 
     pub fn arrive(&mut self, op: OpId, timeline: &mut Timeline) {
@@ -60,7 +58,7 @@ impl<'a> HostFuncs<'a> {
     fn start_first(&self, process: ProcessId, timeline: &mut Timeline) {
         let Some(&op) = self.ready[process].front() else { return };
         let Task::HostFunc { duration } = self.plan.ops[op].task else { return };
-        let wake = if self.is_replay { 0 } else { self.wake_time(process, timeline.now) };
+        let wake = self.wake_time(process, timeline.now);
         let start = timeline.now + wake;
         let waited = start - timeline.ops[op].start;
         if waited > 0 {

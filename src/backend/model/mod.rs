@@ -3,19 +3,16 @@
 //! [`host`] makes the calls, [`order`] holds operations back until their stream, fences, events and work
 //! queue allow them, and [`copies`], [`host_funcs`] and [`sms`] run them. Each writes to the [`timeline`],
 //! and [`simulation`] moves the clock. General rules and a [`Profile`] drive them all.
-//! A plan that comes from a trace brings its own [`timings`], and its kernels run in [`sharing`].
 
 mod copies;
 mod host;
 mod host_funcs;
 mod order;
 mod profile;
-pub mod sharing;
 mod simulation;
 mod sms;
 #[cfg(test)]
 mod tests;
 mod timeline;
-pub mod timings;
 
 pub use profile::{HostCosts, Latencies, Profile, Rates};

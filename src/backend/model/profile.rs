@@ -10,7 +10,9 @@ use crate::{
         files,
         units::{MIB, Ns, SECOND},
     },
+    graph::{Hardware, Rate, Source},
     hardware::device::DeviceProps,
+    trace::{Direction, Trace},
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -126,6 +128,31 @@ const SHIPPED: [(&str, &str); 6] = [
 ];
 
 impl Profile {
+    /// What a replay of `trace` needs. `chosen` is known to be the traced GPU's. Else `name` may be a shipped one's.
+    pub fn hardware_for(trace: &Trace, name: Option<&str>, chosen: Option<&Self>) -> Hardware {
+        let own = chosen.cloned().or_else(|| Self::shipped_for(name?));
+        let is_own = own.is_some();
+        let Self { name, device, copy_engines, launch_queue, host_ns, device_ns, gb_per_s, .. } = own
+            .unwrap_or_else(|| Self::find(Path::new(Self::DEFAULT)).expect("the shipped profiles are valid"));
+        let source = if is_own { Source::Profile(name) } else { Source::StandIn(name) };
+        let rate = |direction, gb_per_s| Rate { direction, gb_per_s, source: source.clone() };
+        let hardware = Hardware {
+            device,
+            copy_engines: (copy_engines, source.clone()),
+            upload: rate(Direction::H2d, gb_per_s.upload),
+            download: rate(Direction::D2h, gb_per_s.download),
+            one_way_share: f64::midpoint(gb_per_s.upload, gb_per_s.download) / gb_per_s.both_ways,
+            staging_gb_per_s: gb_per_s.pageable_upload,
+            launch_queue: launch_queue as usize,
+            launch: host_ns.launch,
+            wake: host_ns.wake,
+            latency: device_ns.start,
+            gap: device_ns.gap,
+            graph_gap: device_ns.graph_gap,
+        };
+        hardware.as_traced(trace, is_own)
+    }
+
     pub const DEFAULT: &str = SHIPPED[0].0;
 
     /// A shipped profile by name, or a file.

@@ -9,26 +9,17 @@ use super::{
     host_funcs::HostFuncs,
     order::Order,
     profile::Profile,
-    sharing::{Occupant, SharedSms},
     sms::Sms,
     timeline::{Due, NodeId, Timeline},
-    timings::{RunsOn, Timings},
 };
 use crate::{
-    base::{
-        ids::{Id, IdVec},
-        units::Ns,
-    },
     hardware::variables::{
         CONNECTIONS, COPY_CONNECTIONS, LAUNCH_BLOCKING, LAUNCH_QUEUES, MODULE_LOADING, THREAD_PERCENTAGE,
     },
     measure::outcome::{Finished, Outcome, Stop},
     plan::{Kernel, Plan, Task, UserKernel, Workload},
     stats::Trial,
-    trace::{
-        Cause, Direction, OpId, ProcessId, Timing, Trace,
-        intervals::{Interval, hull},
-    },
+    trace::{Cause, Direction, OpId, Timing, Trace},
 };
 
 impl Profile {
@@ -47,21 +38,8 @@ impl Profile {
         Ok(Finished { warnings, ..Finished::new(vec![trial], vec![trace]) })
     }
 
-    /// The span of a plan that has its own times. `None` if the model cannot run it to its end.
-    pub fn replay(&self, plan: &Plan, timings: &Timings) -> Option<Ns> {
-        let timeline = Simulation::new(plan, self, Some(timings)).ok()?.run().ok()?;
-        let (start, end) = hull(timeline.ops.iter().map(|op| (op.start, op.end)));
-        Some(end - start)
-    }
-
-    /// When each operation of such a plan runs.
-    pub fn replay_times(&self, plan: &Plan, timings: &Timings) -> Option<IdVec<OpId, Interval>> {
-        let timeline = Simulation::new(plan, self, Some(timings)).ok()?.run().ok()?;
-        Some(timeline.ops.iter().map(|op| (op.start, op.end)).collect())
-    }
-
     fn simulate(&self, plan: &Plan) -> Result<Trace, Stop> {
-        let timeline = Simulation::new(plan, self, None)?.run()?;
+        let timeline = Simulation::new(plan, self)?.run()?;
         Ok(self.trace_of(plan, timeline))
     }
 
@@ -109,20 +87,18 @@ const CACHE_VARIABLES: &str = "CUDA_CACHE_";
 
 pub struct Simulation<'a> {
     plan: &'a Plan,
-    timings: Option<&'a Timings>,
     timeline: Timeline,
     host: Host<'a>,
     order: Order<'a>,
     copies: CopyEngines<'a>,
     host_funcs: HostFuncs<'a>,
     sms: Sms<'a>,
-    shared_sms: SharedSms,
     /// What the SMs have just finished.
     ended: Vec<OpId>,
 }
 
 impl<'a> Simulation<'a> {
-    pub fn new(plan: &'a Plan, profile: &'a Profile, timings: Option<&'a Timings>) -> Result<Self, Stop> {
+    pub fn new(plan: &'a Plan, profile: &'a Profile) -> Result<Self, Stop> {
         for name in plan.environment.variables.keys() {
             if !KNOWN_VARIABLES.contains(&name.as_str()) && !name.starts_with(CACHE_VARIABLES) {
                 return Err(Stop::Skipped(format!("the model does not know what {name} does")));
@@ -130,14 +106,12 @@ impl<'a> Simulation<'a> {
         }
         Ok(Self {
             plan,
-            timings,
             timeline: Timeline::new(plan),
-            host: Host::new(plan, profile, timings),
-            order: Order::new(plan, profile, timings),
-            copies: CopyEngines::new(plan, profile, timings),
-            host_funcs: HostFuncs::new(plan, profile, timings.is_some()),
+            host: Host::new(plan, profile),
+            order: Order::new(plan, profile),
+            copies: CopyEngines::new(plan, profile),
+            host_funcs: HostFuncs::new(plan, profile),
             sms: Sms::new(plan, profile)?,
-            shared_sms: SharedSms::default(),
             ended: Vec::new(),
         })
     }
@@ -189,10 +163,6 @@ impl<'a> Simulation<'a> {
                 }
             }
             Due::EngineIsFree(engine) => self.copies.start_next(engine, timeline),
-            Due::SharedKernelEnds { version } => {
-                self.shared_sms.end(version, timeline, &mut self.ended);
-                self.end_kernels();
-            }
             Due::HostFuncEnds(process) => {
                 if let Some(op) = self.host_funcs.end_running(process, timeline) {
                     self.order.end(op, timeline);
@@ -226,13 +196,6 @@ impl<'a> Simulation<'a> {
     fn dispatch(&mut self, op: OpId) {
         let timeline = &mut self.timeline;
         timeline.ops[op].start = timeline.now;
-        if let Some(timing) = self.timings.map(|all| &all.ops[op])
-            && let RunsOn::Sms(share) = timing.runs_on
-        {
-            let has_mps = self.plan.environment.mps;
-            let process = if has_mps { ProcessId::FIRST } else { self.plan.process(&self.plan.ops[op]) };
-            return self.shared_sms.arrive(Occupant { op, process, share }, timing, timeline);
-        }
         match self.plan.ops[op].task {
             Task::Copy { direction: Direction::D2d, .. } | Task::Memset { .. } | Task::Launch { .. } => {
                 self.sms.arrive(op, timeline);

@@ -9,9 +9,9 @@ use crate::{
         units::{Ns, US},
     },
     experiment::{Experiment, source::Source},
-    graph::causes::losses,
+    graph::{self, causes::losses},
     plan::{Action, Graph, Plan, Task},
-    trace::{Activity, Call, Cause, Direction, EventId, OpId, StreamId, StreamKind, ThreadId, Trace},
+    trace::{Call, Cause, Direction, EventId, OpId, StreamId, StreamKind, ThreadId, Trace},
 };
 
 fn random_steps(rng: &mut fastrand::Rng, count: usize, streams: usize, in_graph: bool) -> String {
@@ -183,7 +183,7 @@ fn simulations() -> impl Iterator<Item = Simulated> {
     let profile = Profile::find(Profile::DEFAULT.as_ref()).unwrap();
     (0..1500).map(move |seed| {
         let (text, plan) = random_plan(seed, &profile);
-        let timeline = Simulation::new(&plan, &profile, None).unwrap().run().unwrap();
+        let timeline = Simulation::new(&plan, &profile).unwrap().run().unwrap();
         Simulated { text, holds: timeline.holds.clone(), trace: profile.trace_of(&plan, timeline), plan }
     })
 }
@@ -212,7 +212,7 @@ fn the_inferred_cause_is_the_models_own() {
     // By the model's cause and the analysis's.
     let mut pairs = BTreeMap::<(Cause, Cause), u32>::new();
     for Simulated { trace, holds, .. } in simulations() {
-        let losses = losses(&Activity::new(&trace));
+        let losses = losses(&graph::Graph::link(&trace));
         for (op, hold) in holds.with_ids() {
             if hold.length <= 100 * US || hold.cause == Cause::None {
                 continue;

@@ -34,10 +34,6 @@ pub enum Due {
     },
     EngineIsFree(EngineId),
     HostFuncEnds(ProcessId),
-    /// The first of the kernels that have their own times ends, unless their speeds have changed since.
-    SharedKernelEnds {
-        version: u32,
-    },
 }
 
 #[derive(Debug, Clone, Copy, Default)]

@@ -13,15 +13,15 @@ use crate::{
 const WORTH_TELLING_ONE_IN: Ns = 20;
 
 pub fn about(subject: Subject<'_>, script: &Script, profile: &Profile) -> String {
-    let Subject { trace, trial, .. } = subject;
+    let (trace, summary) = (subject.graph.trace, subject.summary);
     let (start, end) = trace.span();
     let mut text = format!(
         "In the trace this was {}, with the cause {} and a span of {}.\n\
          Trust the other variants only as far as as_traced agrees with that. Each kernel holds its traced room\n\
          for its traced time and moves no data, so a fix that adds overlap may gain less in the real\n\
          program. Each copy has its traced size, and takes as long as it does on this machine.",
-        trial.verdict,
-        trial.cause(),
+        summary.verdict,
+        summary.cause,
         show_time(end - start)
     );
 

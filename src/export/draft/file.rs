@@ -14,10 +14,9 @@ use super::{
 use crate::{
     backend::model::Profile,
     base::units::show_time,
-    graph::{Fix, Forecast},
+    graph::{Fix, Forecast, Graph},
     hardware::device::DeviceProps,
-    stats::Trial,
-    trace::Trace,
+    stats::Summary,
 };
 
 pub struct Draft {
@@ -29,16 +28,17 @@ pub struct Draft {
 /// A trace, with what has been found out about it.
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
-    pub trace: &'a Trace,
-    pub trial: &'a Trial,
+    pub graph: &'a Graph<'a>,
+    pub summary: &'a Summary,
     /// With none, no fix is tried.
     pub forecast: Option<&'a Forecast>,
 }
 
 /// `device` is the traced GPU, and `profile` has the copy rates that size the stand-ins for peer copies.
 pub fn write(subject: Subject<'_>, device: &DeviceProps, profile: &Profile, keep_names: bool) -> Draft {
-    let Subject { trace, forecast, .. } = subject;
-    let script = Script::new(trace);
+    let Subject { graph, forecast, .. } = subject;
+    let trace = graph.trace;
+    let script = Script::new(graph);
     let fixes = variants::fixes_that_apply(forecast);
     let variants = variants::all(trace, forecast);
     let mut side_streams = SideStreams::new(trace);
@@ -78,7 +78,7 @@ fn table(name: &str, lines: &str) -> String {
 fn switches_off(fixes: &[Fix]) -> String {
     let mut lines = String::new();
     for &fix in fixes {
-        if matches!(Change::of(fix), Change::Switch) {
+        if matches!(Change::of(fix), Some(Change::Switch)) {
             lines += &format!("{fix} = false\n");
         }
     }
@@ -91,9 +91,9 @@ fn variant_table(variant: &Variant) -> String {
     let mut variables = Vec::new();
     for &fix in &variant.fixes {
         match Change::of(fix) {
-            Change::Switch => params.push(format!("{fix} = true")),
-            Change::Variable { name, value } => variables.push(format!("{name} = \"{value}\"")),
-            Change::Steps => {}
+            Some(Change::Switch) => params.push(format!("{fix} = true")),
+            Some(Change::Variable { name, value }) => variables.push(format!("{name} = \"{value}\"")),
+            Some(Change::Steps) | None => {}
         }
     }
 

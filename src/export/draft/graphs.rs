@@ -1,14 +1,14 @@
 //! The graphs that the traced program launched.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 
 use super::{
-    ends::{CLOCK_SLACK, Ends},
     stalls::Stall,
     step::{Event, Step},
 };
 use crate::{
-    base::{ids::Id, units::Ns},
+    base::ids::Id,
+    graph::{EdgeKind, Graph},
     trace::{Op, OpId, StreamId, StreamKind, Trace},
 };
 
@@ -43,15 +43,16 @@ impl Claim {
 }
 
 /// The steps inside a traced launch of a graph, which ran `ops`.
-pub fn traced_steps(trace: &Trace, ends: &Ends, stalls: &BTreeMap<OpId, Stall>, ops: &[OpId]) -> Vec<Step> {
-    let follows = guess_edges(trace, ends, ops);
-    let awaited: HashSet<OpId> = follows.values().copied().collect();
+pub fn traced_steps(graph: &Graph<'_>, stalls: &BTreeMap<OpId, Stall>, ops: &[OpId]) -> Vec<Step> {
+    let trace = graph.trace;
+    let edges = ops.iter().flat_map(|&op| graph.edges_to(op)).filter(|edge| edge.kind == EdgeKind::GraphNode);
+    let awaited: HashSet<OpId> = edges.map(|edge| edge.from).collect();
 
     let mut steps = Vec::new();
     for &op in ops {
         let stream = trace.ops[op].stream;
-        if let Some(&before) = follows.get(&op) {
-            steps.push(Step::Wait { event: Event::After(before), stream });
+        for edge in graph.edges_to(op).iter().filter(|edge| edge.kind == EdgeKind::GraphNode) {
+            steps.push(Step::Wait { event: Event::After(edge.from), stream });
         }
         if stalls.contains_key(&op) {
             steps.push(Step::Stall { op, stream });
@@ -62,27 +63,4 @@ pub fn traced_steps(trace: &Trace, ends: &Ends, stalls: &BTreeMap<OpId, Stall>, 
         }
     }
     steps
-}
-
-/// For an op, the one on another branch that it follows. A trace has no edges, so an op that starts
-/// on an idle branch, as another branch's op ends, is put behind that one.
-fn guess_edges(trace: &Trace, ends: &Ends, ops: &[OpId]) -> HashMap<OpId, OpId> {
-    let mut follows = HashMap::new();
-    let mut branch_ends: HashMap<StreamId, Ns> = HashMap::new();
-    for &id in ops {
-        let op = &trace.ops[id];
-        let branch_end = branch_ends.insert(op.stream, op.end);
-        let was_idle = branch_end.is_none_or(|end| op.start > end + CLOCK_SLACK);
-        if !was_idle {
-            continue;
-        }
-
-        let before = ends.just_before(op.start).find(|&other| other < id && trace.ops[other].call == op.call);
-        if let Some(before) = before
-            && trace.ops[before].stream != op.stream
-        {
-            follows.insert(id, before);
-        }
-    }
-    follows
 }

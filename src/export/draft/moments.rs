@@ -5,12 +5,14 @@ use std::collections::HashMap;
 use super::step::{MomentId, Step};
 use crate::{
     base::{ids::IdVec, units::Ns},
-    trace::{CallId, CallKind, OpId, ProcessId, StreamId, ThreadId, Trace},
+    graph::{Graph, HostId},
+    trace::{CallId, OpId, ProcessId, StreamId, ThreadId, Trace},
 };
 
 /// One call, or one op whose call the trace lacks.
 pub struct Moment {
     pub call: Option<CallId>,
+    pub node: Option<HostId>,
     pub thread: Option<ThreadId>,
     pub process: ProcessId,
     pub ops: Vec<OpId>,
@@ -22,33 +24,28 @@ pub struct Moment {
 }
 
 /// The trace's moments, as yet with no steps.
-pub fn in_order(trace: &Trace) -> IdVec<MomentId, Moment> {
-    let mut moments = of_lone_ops(trace);
-    moments.extend(of_calls(trace));
+pub fn in_order(graph: &Graph<'_>) -> IdVec<MomentId, Moment> {
+    let mut moments = of_lone_ops(graph.trace);
+    moments.extend(of_calls(graph));
     moments.sort_by_key(|moment| moment.start);
     moments.into()
 }
 
-fn of_calls(trace: &Trace) -> IdVec<CallId, Moment> {
-    let mut moments = IdVec::new();
-    for (id, call) in trace.calls.with_ids() {
-        moments.push(Moment {
-            call: Some(id),
+fn of_calls<'a>(graph: &'a Graph<'_>) -> impl Iterator<Item = Moment> + 'a {
+    let trace = graph.trace;
+    graph.nodes.with_ids().filter_map(move |(id, node)| {
+        let call = graph.call(id)?;
+        Some(Moment {
+            call: node.call,
+            node: Some(id),
             thread: Some(call.thread),
             process: trace.threads[call.thread].process,
-            ops: Vec::new(),
+            ops: graph.ops(id).iter().copied().filter(|&op| trace.ops[op].call.is_some()).collect(),
             start: call.start,
-            end: if call.kind == CallKind::HostWork { call.start } else { call.end },
+            end: call.end,
             steps: Vec::new(),
-        });
-    }
-    for (id, op) in trace.ops.with_ids() {
-        if let Some(call) = op.call {
-            let moment: &mut Moment = &mut moments[call];
-            moment.ops.push(id);
-        }
-    }
-    moments
+        })
+    })
 }
 
 /// An op with no call is issued as late as it can have been: when it starts, or with the next op of
@@ -64,6 +61,7 @@ fn of_lone_ops(trace: &Trace) -> Vec<Moment> {
         if op.call.is_none() {
             moments.push(Moment {
                 call: None,
+                node: None,
                 thread: None,
                 process: trace.stream(op).process,
                 ops: vec![id],

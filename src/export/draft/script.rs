@@ -7,14 +7,14 @@ use std::{
 
 use super::{
     moments::Moment,
-    reader::{self, Reading},
     stalls::Stall,
     step::{Entry, Step},
+    translate::{self, Translation},
 };
 use crate::{
     base::{ids::Id, units::Ns},
-    graph,
-    trace::{Call, Direction, OpId, OpKind, ProcessId, Trace},
+    graph::Graph,
+    trace::{Direction, OpId, OpKind, ProcessId, Trace},
 };
 
 pub struct Script {
@@ -31,16 +31,16 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(trace: &Trace) -> Self {
-        let Reading { mut moments, shares_events, stalls } = reader::read(trace);
+    pub fn new(graph: &Graph<'_>) -> Self {
+        let trace = graph.trace;
+        let Translation { mut moments, shares_events, stalls } = translate::steps(graph);
         let threads: HashSet<_> =
             moments.iter().filter(|moment| !moment.steps.is_empty()).map(|moment| moment.thread).collect();
         moments.retain(|moment| threads.contains(&moment.thread));
-        let (usual_pause, long_stretch) = graph::leads(gaps_before_submits(trace, &moments));
 
         // In an experiment, threads that share a stream or an event have no order among themselves.
         let lanes_are_processes = trace.streams.iter().any(|stream| stream.process != ProcessId::FIRST);
-        let dealer = Dealer { trace, moments: &moments, long_stretch };
+        let dealer = Dealer { graph, moments: &moments };
         let lanes = if lanes_are_processes {
             dealer.lanes_by(|moment| moment.process)
         } else if shares_events || threads_share_a_stream(trace, &moments) {
@@ -52,31 +52,12 @@ impl Script {
         Self {
             merges_threads: lanes.len() < threads.len(),
             lanes_are_processes,
-            usual_pause,
+            usual_pause: graph.gaps.issuing.usual,
             reads: lanes.iter().flat_map(|lane| reads(trace, lane)).collect(),
             stalls,
             lanes,
         }
     }
-}
-
-fn cuda_call<'a>(trace: &'a Trace, moment: &Moment) -> Option<&'a Call> {
-    moment.call.map(|call| &trace.calls[call]).filter(|call| call.kind.is_cuda())
-}
-
-fn gaps_before_submits(trace: &Trace, moments: &[Moment]) -> Vec<Ns> {
-    let mut gaps = Vec::new();
-    let mut last_ends = HashMap::new();
-    for moment in moments {
-        let Some(call) = cuda_call(trace, moment) else { continue };
-        let last_end = last_ends.insert(call.thread, call.end);
-        if let Some(last_end) = last_end
-            && !moment.ops.is_empty()
-        {
-            gaps.push((call.start - last_end).max(0));
-        }
-    }
-    gaps
 }
 
 fn threads_share_a_stream(trace: &Trace, moments: &[Moment]) -> bool {
@@ -106,10 +87,8 @@ fn reads(trace: &Trace, lane: &[Entry]) -> Vec<OpId> {
 }
 
 struct Dealer<'a> {
-    trace: &'a Trace,
+    graph: &'a Graph<'a>,
     moments: &'a [Moment],
-    /// The shortest time between two calls that is the host's own work, and not the cost of issuing.
-    long_stretch: Ns,
 }
 
 impl Dealer<'_> {
@@ -120,11 +99,7 @@ impl Dealer<'_> {
         let mut lanes = BTreeMap::new();
         for moment in self.moments {
             let lane = lanes.entry(key(moment)).or_insert(Lane { free_at: beginning, ..Lane::default() });
-            if let Some(call) = cuda_call(self.trace, moment) {
-                lane.note_call(call, self.long_stretch);
-            } else if let Some(call) = moment.call {
-                lane.ran_own_code |= self.trace.is_own_code(&self.trace.calls[call]);
-            }
+            lane.own_work += moment.node.map_or(0, |node| self.graph.work_before(node));
             if !moment.steps.is_empty() {
                 lane.add(moment);
             }
@@ -138,24 +113,11 @@ struct Lane {
     entries: Vec<Entry>,
     /// When the host is done with the entries so far.
     free_at: Ns,
-    /// When its calls so far had all returned, those that give no step too.
-    returned_at: Option<Ns>,
     /// The long stretches outside CUDA since the last entry.
     own_work: Ns,
-    /// The trace names code of the program's own since its last call.
-    ran_own_code: bool,
 }
 
 impl Lane {
-    fn note_call(&mut self, call: &Call, long_stretch: Ns) {
-        let returned_at = self.returned_at.unwrap_or(call.start);
-        let ran_own_code = mem::take(&mut self.ran_own_code);
-        if ran_own_code || call.start - returned_at >= long_stretch {
-            self.own_work += call.start - returned_at;
-        }
-        self.returned_at = Some(returned_at.max(call.end));
-    }
-
     fn add(&mut self, moment: &Moment) {
         let gap = (moment.start - self.free_at).max(0);
         let own_work = mem::take(&mut self.own_work).min(gap);

@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use super::ends::Ends;
 use crate::{
     base::units::Ns,
     graph::{
         JITTER,
         causes::{Loss, Stage},
     },
-    trace::{Cause, Op, OpId, Trace},
+    trace::{Cause, OpId, Trace},
 };
 
 /// They are extra kernels, so they are left out unless they add up to one part in this many of the span.
@@ -23,13 +22,13 @@ pub struct Stall {
 }
 
 /// By the op that waited.
-pub fn find(trace: &Trace, ends: &Ends, losses: &[Loss]) -> BTreeMap<OpId, Stall> {
+pub fn find(trace: &Trace, losses: &[Loss]) -> BTreeMap<OpId, Stall> {
     let mut stalls = BTreeMap::<OpId, Stall>::new();
     for loss in losses {
         let cause = loss.blame.cause;
         let would_be_lost = matches!(cause, Cause::Unknown | Cause::LazyLoading | Cause::PageMigration);
         let is_stall = loss.stage == Stage::Resource && would_be_lost && loss.length() > JITTER;
-        if is_stall && !follows_another_branch(trace, ends, &trace.ops[loss.op]) {
+        if is_stall {
             let stall = stalls.entry(loss.op).or_default();
             stall.length += loss.length();
             stall.is_load |= cause == Cause::LazyLoading;
@@ -42,10 +41,4 @@ pub fn find(trace: &Trace, ends: &Ends, losses: &[Loss]) -> BTreeMap<OpId, Stall
         stalls.clear();
     }
     stalls
-}
-
-/// Such a node of a graph waited for an edge, which the draft has.
-fn follows_another_branch(trace: &Trace, ends: &Ends, node: &Op) -> bool {
-    let mut just_ended = ends.just_before(node.start).map(|op| &trace.ops[op]);
-    node.call.is_some() && just_ended.any(|other| other.call == node.call && other.stream != node.stream)
 }

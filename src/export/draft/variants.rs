@@ -32,29 +32,32 @@ pub enum Change {
 }
 
 impl Change {
-    pub fn of(fix: Fix) -> Self {
-        match fix {
+    /// `None` for a fix that a draft has no variant for.
+    pub fn of(fix: Fix) -> Option<Self> {
+        Some(match fix {
             Fix::HostWork | Fix::NoFree | Fix::NoSync | Fix::NonBlocking | Fix::Pinned | Fix::Preloaded => {
                 Self::Switch
             }
             Fix::MoreConnections => Self::Variable { name: CONNECTIONS, value: "32" },
-            Fix::CopyStream
-            | Fix::Graph
-            | Fix::OwnStream
-            | Fix::Balance
+            Fix::CopyStream | Fix::Graph | Fix::OwnStream => Self::Steps,
+            Fix::Balance
             | Fix::BatchCopies
             | Fix::OverlapCollectives
             | Fix::Reuse
             | Fix::SideCallback
-            | Fix::Streams => Self::Steps,
-        }
+            | Fix::Streams => return None,
+        })
     }
 }
 
 /// The greatest gain first.
 pub fn fixes_that_apply(forecast: Option<&Forecast>) -> Vec<Fix> {
     let gains = forecast.iter().flat_map(|forecast| &forecast.gains);
-    gains.filter(|gain| gain.fixes.len() == 1).map(|gain| gain.fixes[0]).collect()
+    gains
+        .filter(|gain| gain.fixes.len() == 1)
+        .map(|gain| gain.fixes[0])
+        .filter(|&fix| Change::of(fix).is_some())
+        .collect()
 }
 
 /// The trace as it was, each fix alone, and then the fixes together.
@@ -65,7 +68,9 @@ pub fn all(trace: &Trace, forecast: Option<&Forecast>) -> Vec<Variant> {
     let Some(forecast) = forecast else { return variants };
 
     for gain in &forecast.gains {
-        if let [fix] = gain.fixes[..] {
+        if let [fix] = gain.fixes[..]
+            && Change::of(fix).is_some()
+        {
             let about = format!("{} The trace's replay predicts {:.2}×.", describe(fix), gain.gain);
             variants.push(Variant { name: fix.to_string(), about, fixes: vec![fix] });
         }
@@ -104,7 +109,7 @@ impl Variant {
         script: &Script,
         side_streams: &mut SideStreams,
     ) -> Option<Vec<Vec<Entry>>> {
-        if !self.fixes.iter().any(|&fix| matches!(Change::of(fix), Change::Steps)) {
+        if !self.fixes.iter().any(|&fix| matches!(Change::of(fix), Some(Change::Steps))) {
             return None;
         }
         let fixes: HashSet<Fix> = self.fixes.iter().copied().collect();

@@ -5,10 +5,11 @@ use std::{
     collections::{BTreeMap, HashMap},
 };
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    attribute::{Attribution, attribute},
+    attribute::Attribution,
     late::SharedLoss,
     loss::{Circumstance, Culprit, Evidence, Loss, PAGE, Stage},
     precedence,
@@ -16,6 +17,7 @@ use super::{
 use crate::{
     base::{
         ids::Id,
+        quantile::middle_by_weight,
         units::{MS, Ns, show_size},
     },
     hardware::device::Resource,
@@ -40,7 +42,7 @@ const LONG_LATENCY: Ns = MS;
 /// and this many times as long as the operation itself.
 const LATENCY_PER_RUN_TIME: Ns = 10;
 
-/// All the losses to one cause, with the longest as the example.
+/// All the losses to one cause, with a typical one as the example.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub cause: Cause,
@@ -59,7 +61,7 @@ pub struct Finding {
     pub circumstance: Option<Circumstance>,
 }
 
-/// Where a finding's longest loss is in the trace.
+/// Where a finding's example is in the trace.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Example {
     pub op: OpId,
@@ -83,12 +85,19 @@ pub struct Findings {
     pub latency: Option<Finding>,
 }
 
-/// Only the first `own` operations have findings and make the span; any others can only be to blame.
-pub fn findings(activity: &Activity<'_>, own: usize, concurrent: bool) -> Findings {
-    let (start, end) = activity.trace.span_of(own);
-    let span = end - start;
-    let busiest = activity.streams.iter().map(|stream| stream.length_within((start, end))).max().unwrap_or(0);
-    let Attribution { mut losses, mut shared } = attribute(activity, own);
+/// Only the first `own` operations have findings, and only at the times that `count`. Any others can only be
+/// to blame.
+pub fn findings(
+    activity: &Activity<'_>,
+    attribution: Attribution,
+    own: usize,
+    counts: &Intervals,
+    concurrent: bool,
+) -> Findings {
+    let span = counts.length();
+    let busy = |stream: &Intervals| counts.parts().iter().map(|&part| stream.length_within(part)).sum::<Ns>();
+    let busiest = activity.streams.iter().map(busy).max().unwrap_or(0);
+    let Attribution { mut losses, mut shared } = attribution;
     let mut long_waits: Vec<Loss> = losses
         .iter()
         .filter(|loss| loss.op.index() < own && is_long_latency(activity, loss))
@@ -103,11 +112,11 @@ pub fn findings(activity: &Activity<'_>, own: usize, concurrent: bool) -> Findin
     }
 
     let mut by_cause = BTreeMap::<Cause, Vec<Loss>>::new();
-    for mut loss in losses {
-        loss.time.0 = loss.time.0.max(start);
-        if loss.op.index() < own && loss.length() > 0 {
-            by_cause.entry(loss.blame.cause).or_default().push(loss);
-        }
+    for loss in losses.into_iter().filter(|loss| loss.op.index() < own) {
+        by_cause
+            .entry(loss.blame.cause)
+            .or_default()
+            .extend(counts.within(loss.time).map(|time| Loss { time, ..loss }));
     }
 
     let mut findings = Vec::new();
@@ -119,9 +128,44 @@ pub fn findings(activity: &Activity<'_>, own: usize, concurrent: bool) -> Findin
     put_roots_first(activity.trace, &mut ranked, &by_cause);
     precedence::put_before_events(&mut ranked, activity, &by_cause, span - busiest);
 
+    count_no_time_twice(&mut ranked, &by_cause);
+    ranked.retain(|finding| share(finding.lost_ns, span) >= least / LESSER_CAUSES);
+
     long_waits.retain(|loss| ranked.iter().all(|finding| finding.cause != loss.blame.cause));
     let longest = long_waits.into_iter().max_by_key(Loss::length);
     Findings { ranked, latency: longest.and_then(|loss| add_up(activity, &[loss], &[], span)) }
+}
+
+/// One wait can hold up two streams, each for a cause of its own. It then counts for the cause that leads.
+fn count_no_time_twice(ranked: &mut [Finding], by_cause: &BTreeMap<Cause, Vec<Loss>>) {
+    if ranked.len() < 2 {
+        return;
+    }
+    let mut counted = Intervals::EMPTY;
+    for finding in ranked {
+        let before = counted.length();
+        let own = by_cause[&finding.cause].iter().map(|loss| loss.time);
+        counted = counted.parts().iter().copied().chain(own).collect();
+        finding.lost_ns = finding.lost_ns.min(counted.length() - before);
+    }
+}
+
+/// A typical wait of the place that cost most: the one at the middle of that place's time.
+fn typical(trace: &Trace, losses: &[Loss]) -> Option<Loss> {
+    let place_of = |loss: &Loss| {
+        let call = match loss.blame.by {
+            Culprit::Call(call) => Some(&trace.calls[call]),
+            Culprit::Nothing | Culprit::Op(_) | Culprit::Pages(_) => None,
+        };
+        (call.map(|call| (call.name, call.place)), loss.stage, loss.blame.circumstance)
+    };
+    let mut totals = FxHashMap::<_, Ns>::default();
+    for loss in losses {
+        *totals.entry(place_of(loss)).or_default() += loss.length();
+    }
+    let (costliest, _) = totals.into_iter().max_by_key(|&(place, time)| (time, Reverse(place)))?;
+    middle_by_weight(losses.iter().filter(|loss| place_of(loss) == costliest).collect(), |loss| loss.length())
+        .copied()
 }
 
 /// A wait for an event was asked for, and work that was submitted late was not waiting on the GPU.
@@ -181,8 +225,8 @@ fn worth_telling(mut findings: Vec<Finding>, span: Ns, least_share: f64) -> Vec<
 
 /// `losses` all have one cause. `slack` is how much of the span the busiest stream leaves.
 fn add_up(activity: &Activity<'_>, losses: &[Loss], shared: &[SharedLoss], slack: Ns) -> Option<Finding> {
-    let worst = losses.iter().min_by_key(|loss| Reverse(loss.length()))?;
-    let cause = worst.blame.cause;
+    let example = &typical(activity.trace, losses)?;
+    let cause = example.blame.cause;
     let shared: Vec<&SharedLoss> = shared.iter().filter(|loss| loss.cause == cause).collect();
 
     let mut victims: Vec<OpId> = losses.iter().map(|loss| loss.op).collect();
@@ -197,22 +241,22 @@ fn add_up(activity: &Activity<'_>, losses: &[Loss], shared: &[SharedLoss], slack
         held.length()
     };
 
-    let victim_start = activity.trace.ops[worst.op].start;
+    let victim_start = activity.trace.ops[example.op].start;
     Some(Finding {
         cause,
-        stage: worst.stage,
-        evidence: worst.blame.evidence,
+        stage: example.stage,
+        evidence: example.blame.evidence,
         lost_ns,
         operations: victims.len(),
-        victim: name_op(activity.trace, worst.op),
-        delay_ns: whole_delay(worst, losses, &shared),
-        culprit: name_culprit(activity.trace, worst.blame.by),
-        resource: worst.blame.resource,
+        victim: name_op(activity.trace, example.op),
+        delay_ns: whole_delay(example, losses, &shared),
+        culprit: name_culprit(activity.trace, example.blame.by),
+        resource: example.blame.resource,
         example: Some(Example {
-            op: worst.op,
-            time_ns: (worst.time.0 - victim_start, worst.time.1 - victim_start),
+            op: example.op,
+            time_ns: (example.time.0 - victim_start, example.time.1 - victim_start),
         }),
-        circumstance: worst.blame.circumstance,
+        circumstance: example.blame.circumstance,
     })
 }
 

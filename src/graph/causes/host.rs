@@ -1,9 +1,7 @@
 //! What each host thread was doing: when it submitted an operation, and where it was held.
 
 use super::{
-    holds::{self, Holds},
     loss::{Blame, Culprit},
-    ordering::Constraints,
     pools,
 };
 use crate::{
@@ -11,6 +9,7 @@ use crate::{
         ids::IdVec,
         units::{Ns, US},
     },
+    graph::Graph,
     trace::{Call, CallId, CallKind, Cause, Direction, Op, OpId, OpKind, ThreadId, Timing, Trace},
 };
 
@@ -19,7 +18,7 @@ const SLOW: Ns = 200 * US;
 
 pub struct Host<'a> {
     trace: &'a Trace,
-    holds: Holds,
+    graph: &'a Graph<'a>,
 }
 
 /// A time for which a thread was held: a call, or a part of one.
@@ -31,8 +30,8 @@ pub struct Held {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(trace: &'a Trace, constraints: &Constraints) -> Self {
-        Self { trace, holds: holds::of_calls(trace, constraints) }
+    pub fn new(graph: &'a Graph<'a>) -> Self {
+        Self { trace: graph.trace, graph }
     }
 
     /// When the GPU was given an operation; `Ns::MIN` if the trace lacks its call.
@@ -46,7 +45,7 @@ impl<'a> Host<'a> {
 
     /// Whether a call was held after it had submitted its operation, and not before.
     fn submits_then_waits(&self, call: CallId, op: &Op) -> bool {
-        let Some(hold) = self.holds[call] else { return false };
+        let Some(hold) = self.graph.hold(call) else { return false };
         match hold.cause {
             Cause::HostSync | Cause::LegacyStream => hold.by == Culprit::Call(call),
             Cause::PageableCopy => {
@@ -80,7 +79,7 @@ impl<'a> Host<'a> {
         let releases = pools::releases(self.trace);
         let mut threads = IdVec::<ThreadId, Vec<Held>>::filled(Vec::new(), self.trace.threads.len());
         for (id, call) in self.trace.calls.with_ids() {
-            let Some(blame) = self.holds[id].or_else(|| unexplained(id, call)) else { continue };
+            let Some(blame) = self.graph.hold(id).or_else(|| unexplained(id, call)) else { continue };
             let release = releases.get(&id).copied();
             threads[call.thread].push(Held { start: call.start, end: release.unwrap_or(call.end), blame });
             if let Some(start) = release {

@@ -3,19 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::host::Host;
+pub use crate::graph::link::tolerances::{JITTER, SIMULTANEOUS};
 use crate::{
-    base::{
-        ids::IdVec,
-        units::{Ns, US},
-    },
+    base::{ids::IdVec, units::Ns},
     trace::{Activity, CallKind, Op, OpId, OpKind, ProcessId, StreamId, Trace, intervals::Interval},
 };
 
-/// A wait with no visible reason is ordinary jitter up to this length. An operation that starts
-/// within this time of another's start or end may have been released by it.
-pub const JITTER: Ns = 25 * US;
-/// Two times on the GPU that are this close may have come in either order.
-pub const SIMULTANEOUS: Ns = US;
 /// No more of the operations that ran, or waited, at one moment are examined.
 const CROWD: usize = 512;
 

@@ -8,20 +8,18 @@ use super::{
     host::Host,
     loss::{Blame, Circumstance, Culprit, Loss, Stage},
     moment::{JITTER, Moment},
-    ordering::Constraints,
     slower::{Baseline, Slowdown, why_slower},
-    waiting::{event_it_followed, why_waiting},
+    waiting::why_waiting,
 };
 use crate::{
     base::{
         ids::IdVec,
         units::{Ns, US},
     },
+    graph::link::tolerances::LATENCY,
     trace::{Activity, Cause, OpId, OpKind, Trace, intervals::Interval},
 };
 
-/// A ready operation takes about this long to start.
-const LATENCY: Ns = 4 * US;
 /// Switching the GPU to another process, or waking the thread that runs host functions, can take this long.
 const HANDOVER: Ns = 500 * US;
 /// A wait is cut in at most this many places, to bound the cost.
@@ -44,13 +42,7 @@ enum Why {
     Slower,
 }
 
-pub fn explain(
-    activity: &Activity<'_>,
-    host: &Host<'_>,
-    constraints: &Constraints,
-    ready: &IdVec<OpId, Ns>,
-    losses: &mut Vec<Loss>,
-) {
+pub fn explain(activity: &Activity<'_>, host: &Host<'_>, ready: &IdVec<OpId, Ns>, losses: &mut Vec<Loss>) {
     add_plain_losses(activity, ready, losses);
 
     let questions = questions(activity, ready);
@@ -61,7 +53,7 @@ pub fn explain(
     for question in questions {
         moment.advance(question.at);
         let loss = match question.why {
-            Why::Waiting => answer_waiting(&moment, &question, constraints[question.op].blind_wait),
+            Why::Waiting => answer_waiting(&moment, &question),
             Why::Slower => answer_slower(&moment, &question),
         };
         if let Some(loss) = loss {
@@ -135,13 +127,8 @@ fn ask_about_wait(op: OpId, (from, to): Interval, changes: &[Ns], questions: &mu
     questions.push(Question { at: from.midpoint(end), op, why: Why::Waiting, lost: (from, end) });
 }
 
-fn answer_waiting(moment: &Moment<'_>, question: &Question, blind_wait: bool) -> Option<Loss> {
+fn answer_waiting(moment: &Moment<'_>, question: &Question) -> Option<Loss> {
     let &Question { op, lost: time, .. } = question;
-    let event = if blind_wait { event_it_followed(moment, op) } else { None };
-    if let Some(blame) = event {
-        return Some(Loss { op, time, stage: Stage::Ordered, blame });
-    }
-
     let length = time.1 - time.0;
     let is_brief = length <= JITTER;
     // With the number of queues unknown, a start just after another's is the only sign, and jitter gives it too.

@@ -13,12 +13,6 @@ use crate::{
 /// The load of a kernel is sought among this many calls before its launch.
 const CALLS_BEFORE_LAUNCH: usize = 8;
 
-/// Where the trace shows a wait but not its event: the operation whose end seems to have released `op`.
-pub fn event_it_followed(moment: &Moment<'_>, op: OpId) -> Option<Blame> {
-    let by = moment.ended_just_before(op).find(|&other| moment.op(other).end > moment.ready[op])?;
-    Some(Blame::inferred(Cause::EventWait, Culprit::Op(by)))
-}
-
 pub fn why_waiting(moment: &Moment<'_>, op: OpId) -> Option<Blame> {
     let lack = match moment.op(op).kind {
         OpKind::Kernel | OpKind::Memset | OpKind::Copy { direction: Direction::D2d, .. } => {

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::{
     calls::{HostCall, HostCallId, HostCalls},
     host_work::{HostWork, ThreadRanges},
-    recorded, stream_kinds,
+    places, recorded, stream_kinds,
 };
 use crate::{
     base::{
@@ -14,7 +14,7 @@ use crate::{
     },
     hardware::device::LaunchConfig,
     import::{
-        names,
+        meanings, names,
         recording::{CallTarget, LocalId, RawMigration, RawNameId, RawNames, RawOp, Recording, label},
     },
     trace::{
@@ -89,6 +89,17 @@ pub fn build(
     }
 
     ids.fill_tables(&mut trace, sources, scope.processes.len() > 1);
+    let (first, last) = scope.extent;
+    trace.stalls = sources
+        .recording
+        .profiler_stalls
+        .iter()
+        .copied()
+        .filter(|stall| stall.1 > first && stall.0 < last)
+        .collect();
+    trace.collective_kernels =
+        trace.names.ids().filter(|&name| meanings::is_collective(trace.name(name))).collect();
+    places::merge_numbered(&mut trace);
     trace.rebase(scope.extent.0);
     if let Some(facts) = &sources.recording.recorder {
         recorded::add_facts(&mut trace, facts, ops.iter().map(|submitted| submitted.op.process()).collect());

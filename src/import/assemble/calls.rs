@@ -9,7 +9,7 @@ use crate::{
         units::{Ns, SECOND, US},
     },
     import::{
-        names,
+        meanings, names,
         recording::{LazyLoad, LocalId, NamedRange, RawCall, RawNameId, RawNames, RawOp, Recording},
     },
     trace::{
@@ -55,6 +55,8 @@ impl HostCalls {
         let mut ranges = OpenRanges::new(&recording.ranges);
         let mut latest_by_thread = HashMap::<LocalId, Option<HostCallId>>::new();
 
+        let is_operator: IdVec<RawNameId, bool> =
+            raw_names.iter().map(|name| meanings::is_operator(name)).collect();
         for &raw in &recording.calls {
             let kind = match kinds[raw.name] {
                 CallKind::Load if raw.duration() < QUICKEST_LOAD => CallKind::Other,
@@ -62,6 +64,7 @@ impl HostCalls {
             };
             let mut call = HostCall { raw, kind, range: ranges.innermost_around(&raw), submitted: None };
 
+            call.raw.inside = raw.inside.or(call.range.filter(|&range| is_operator[range]));
             if kind == CallKind::HostWork {
                 // It lies between two calls, and is no part of either.
                 calls.list.push(call);

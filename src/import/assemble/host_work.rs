@@ -4,7 +4,10 @@ use std::{cmp::Reverse, collections::HashMap};
 
 use crate::{
     base::units::{Ns, US},
-    import::recording::{LocalId, NamedRange, RawNameId, RawNames},
+    import::{
+        meanings,
+        recording::{LocalId, NamedRange, RawNameId, RawNames},
+    },
     trace::intervals::{Interval, length},
 };
 
@@ -14,9 +17,6 @@ const SHORTEST_GAP: Ns = 200 * US;
 const DEEPEST_NESTING: usize = 64;
 /// PyTorch's range around a whole step, which says nothing of what was done in it.
 const WHOLE_STEP: &str = "ProfilerStep";
-/// Parts of the names of PyTorch's own operators and ranges. Their time is a part of issuing a step.
-const FRAMEWORK_MARKS: [&str; 4] = ["::", "Optimizer.", "Backward", "Torch"];
-
 /// The ranges that can name a gap, by thread and in time order.
 pub struct ThreadRanges<'a>(HashMap<LocalId, Vec<&'a NamedRange>>);
 
@@ -47,7 +47,7 @@ pub struct HostWork {
 impl HostWork {
     /// Whether it is the program's own work however short it is, so that no graph could take it away.
     pub fn is_own_code(&self, names: &RawNames) -> bool {
-        self.is_within_gap && !FRAMEWORK_MARKS.iter().any(|mark| names[self.place].contains(mark))
+        self.is_within_gap && !meanings::is_operator(&names[self.place])
     }
 }
 

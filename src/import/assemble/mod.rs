@@ -1,13 +1,13 @@
-//! From a recording to one analyzed trace for each device.
+//! From a recording to one trace for each device.
 
 mod builder;
 mod calls;
 mod damage;
 mod host_work;
 mod notes;
+mod places;
 mod polling;
 mod recorded;
-mod steady;
 mod stream_kinds;
 mod warnings;
 mod window;
@@ -27,9 +27,8 @@ use super::{
 };
 use crate::{
     base::units::Ns,
-    stats::Trial,
     trace::{
-        Activity, Migration, Trace,
+        Migration, Trace,
         intervals::{Interval, hull},
     },
 };
@@ -44,7 +43,12 @@ pub struct DeviceTrace {
     pub number: i64,
     pub name: Option<String>,
     pub trace: Trace,
-    pub trial: Trial,
+    /// Its operations, and then those from outside the window that were pending or running during it, if any were.
+    pub surrounded: Option<Trace>,
+    /// From the first work in the file to the first in this trace.
+    pub offset: Ns,
+    /// It is all of a recording, of which the user chose no window. Its set-up is then yet to be left out.
+    pub has_set_up: bool,
     /// What recording cost the host for each call, where the recorder measured that.
     pub cost_per_call: Option<Ns>,
     pub warnings: Vec<String>,
@@ -76,9 +80,6 @@ pub fn device_traces(mut recording: Recording, window: &Window) -> Result<Vec<De
     let ranges = ThreadRanges::new(&recording.ranges, &names);
     let sources = Sources { recording: &recording, names: &names, calls: &calls, ranges: &ranges };
 
-    let steady =
-        (recording.recorder.is_some() && window.is_open()).then(|| steady::find(&recording.ops, &calls));
-    let window = steady.as_ref().map_or(window, |steady| &steady.window);
     let selection = window.select(first, &recording.ranges, &names)?;
     let by_device = ops_by_device(sources, &selection);
     if by_device.is_empty() {
@@ -90,11 +91,8 @@ pub fn device_traces(mut recording: Recording, window: &Window) -> Result<Vec<De
 
     let mut traces = Vec::new();
     for (device, ops) in by_device {
-        let mut trace = device_trace(sources, &selection, device, ops);
-        if let Some(steady) = &steady {
-            trace.notes.insert(0, steady.note.to_string());
-        }
-        traces.push(trace);
+        let has_set_up = recording.recorder.is_some() && window.is_open();
+        traces.push(DeviceTrace { has_set_up, ..device_trace(sources, &selection, device, ops) });
     }
     Ok(traces)
 }
@@ -139,14 +137,12 @@ fn device_trace(
         stream_kinds::infer(&mut wider);
         wider_trace = Some(wider);
     }
-    let activity = Activity::new(&trace);
-    let wider_activity = wider_trace.as_ref().map(Activity::new);
-    let surrounded = wider_activity.as_ref().unwrap_or(&activity);
+    let surrounded = wider_trace.as_ref().unwrap_or(&trace);
 
     let mut notes = Vec::new();
     notes.extend(selection.note());
     notes.extend(note_on_streams);
-    notes.extend(notes::about_trace(&trace, surrounded, recording.recorder.is_some()));
+    notes.extend(notes::about_trace(&trace));
     if let Some(Cost { per_call, is_calibrated }) = cost {
         notes.push(Note::Recorder(RecorderNote::Cost { per_call, is_calibrated }));
     }
@@ -155,7 +151,7 @@ fn device_trace(
     warnings.extend(
         selection.range_time().and_then(|range| warnings::about_range(recording, device, range, span)),
     );
-    warnings.extend(warnings::about_trace(&trace, surrounded.trace));
+    warnings.extend(warnings::about_trace(&trace, surrounded));
     if recording.recorder.is_some() {
         warnings.extend(recorded::graph_warning(&trace).map(Warning::Recorder));
     }
@@ -163,7 +159,9 @@ fn device_trace(
     DeviceTrace {
         number: device,
         name: recording.gpus.get(&device).and_then(|gpu| gpu.name.clone()),
-        trial: Trial::of_part(&activity, surrounded),
+        surrounded: wider_trace,
+        offset: span.0 - selection.origin,
+        has_set_up: false,
         cost_per_call: cost.map(|cost| cost.per_call),
         trace,
         missing_work: warnings.iter().filter(|w| w.means_missing_work()).map(ToString::to_string).collect(),

@@ -24,7 +24,7 @@ pub struct Window {
 pub struct Selection<'a> {
     window: &'a Window,
     /// When the recording's first work starts.
-    origin: Ns,
+    pub origin: Ns,
     range: Option<ChosenRange>,
 }
 

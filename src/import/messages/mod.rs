@@ -7,7 +7,7 @@ mod refusal;
 mod warning;
 
 pub use diagnostics::{Diagnostics, Severity};
-pub use note::{IdleTime, MigratedBytes, Note};
+pub use note::{MigratedBytes, Note};
 pub use recorder::{RecorderNote, RecorderRefusal, RecorderWarning};
 pub use refusal::{JsonDamage, JsonProblem, Refusal};
 pub use warning::Warning;

@@ -3,17 +3,13 @@
 use std::{collections::BTreeMap, fmt};
 
 use super::recorder::RecorderNote;
-use crate::{
-    base::units::{Ns, show_size, show_time},
-    trace::{Cause, Direction},
-};
+use crate::{base::units::show_size, trace::Direction};
 
 #[derive(Debug, Clone)]
 pub enum Note {
     Occurrence { range: String, chosen: usize, of: usize },
     StreamsTakenAsNonBlocking,
     StreamsTakenAsBlocking(Vec<String>),
-    Idle(IdleTime),
     Migrated(MigratedBytes),
     NoSyncs,
     OneStream,
@@ -22,15 +18,6 @@ pub enum Note {
     NoDeviceProps,
     NoSerialControl,
     Recorder(RecorderNote),
-}
-
-/// The time for which the GPU had nothing to run.
-#[derive(Debug, Clone)]
-pub struct IdleTime {
-    pub total: Ns,
-    pub share_of_span: f64,
-    /// The longest first. The part with no cause is the usual latency of starting work.
-    pub parts: Vec<(Option<Cause>, Ns)>,
 }
 
 /// How much unified memory moved.
@@ -57,7 +44,6 @@ impl fmt::Display for Note {
                 streams.join(", ")
             ),
             Self::Recorder(note) => note.fmt(f),
-            Self::Idle(idle) => write!(f, "{idle}"),
             Self::Migrated(bytes) => write!(f, "{bytes}"),
             Self::NoSyncs => f.write_str(
                 "the trace has no syncs and no event waits. If the profiler left them out, their cost shows \
@@ -70,7 +56,7 @@ impl fmt::Display for Note {
                  Nsight Systems",
             ),
             Self::NoGraphEdges => {
-                f.write_str("the trace does not hold the edges of a graph, so a wait on one has no known cause")
+                f.write_str("the trace does not hold the edges of a graph, so they are inferred from timing")
             }
             Self::NoDeviceProps => {
                 f.write_str("the trace lacks the GPU's limits, so it cannot tell whether the SMs were full")
@@ -81,22 +67,6 @@ impl fmt::Display for Note {
                  call slower",
             ),
         }
-    }
-}
-
-impl fmt::Display for IdleTime {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut parts = Vec::new();
-        for &(cause, time) in &self.parts {
-            parts.push(match cause {
-                Some(cause) => format!("{} to {cause}", show_time(time)),
-                None => format!("{} to the usual latency of starting work", show_time(time)),
-            });
-        }
-
-        let total = show_time(self.total);
-        let percent = 100.0 * self.share_of_span;
-        write!(f, "the GPU was idle for {total}, {percent:.1}% of the span: {}", parts.join(", "))
     }
 }
 

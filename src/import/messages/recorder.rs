@@ -56,11 +56,7 @@ pub enum RecorderWarning {
 
 #[derive(Debug, Clone)]
 pub enum RecorderNote {
-    SteadyPart { from: Ns, ops: usize, all: usize },
-    NoSteadyPart,
     Cost { per_call: Ns, is_calibrated: bool },
-    CodeWhileIdle { place: String, time: Ns },
-    LongestWait { place: String, time: Ns },
     TimeSliced,
 }
 
@@ -138,16 +134,6 @@ impl fmt::Display for RecorderWarning {
 impl fmt::Display for RecorderNote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::SteadyPart { from, ops, all } => write!(
-                f,
-                "the window is the steady part, which starts {} after the first GPU work and has {ops} of {}. \
-                 --range, --from and --to choose another, and `--from 0s` takes everything",
-                show_time(*from),
-                count(*all, "operation")
-            ),
-            Self::NoSteadyPart => f.write_str(
-                "the window is the whole recording, which has no steady part to tell from its start-up",
-            ),
             Self::Cost { per_call, is_calibrated } => write!(
                 f,
                 "recording cost the host about {} a call ({}). The gains leave that out; the times do not",
@@ -158,12 +144,6 @@ impl fmt::Display for RecorderNote {
                     "partly assumed, for want of a test launch"
                 }
             ),
-            Self::CodeWhileIdle { place, time } => {
-                write!(f, "for {} of that idle time, the host was running {place}", show_time(*time))
-            }
-            Self::LongestWait { place, time } => {
-                write!(f, "the host waited longest for the GPU at {place}: {} in all", show_time(*time))
-            }
             Self::TimeSliced => f.write_str(
                 "several processes used this GPU without MPS, so they took turns. Where their kernels were \
                  under way together, the one that started last is taken to have run",

@@ -7,7 +7,6 @@ use super::{
     causes,
     cure::cure,
     figures::{times, with_interval},
-    fix_words::FixWords,
     forecast::{self, before_and_after, gain_text, main_gains, tried_for},
     library::{how_to_fix, how_to_fix_all, how_to_try, main_sites},
 };
@@ -206,7 +205,7 @@ impl<'a> Adviser<'a> {
             (true, true) => "Without that sync, the host works while the GPU does. ",
         };
         let how = how_to_fix_all(fix, forecast, self.case.trace());
-        block.add(Label::Fix, format!("{aim}{how}{}", self.pointer(Some(fix.experiment()))));
+        block.add(Label::Fix, format!("{aim}{how}{}", self.pointer(fix.experiment())));
     }
 
     /// These gain little alone, so they share the block of the combination that needs them.
@@ -215,7 +214,7 @@ impl<'a> Adviser<'a> {
             let place = forecast::fix_location(fix, forecast, LONGEST_PLACE);
             let place = place.map(|place| format!(", at {place}")).unwrap_or_default();
             let how = how_to_fix(fix, forecast, self.case.trace());
-            block.add(Label::Fix, format!("{fix}{place}: {how}{}", self.pointer(Some(fix.experiment()))));
+            block.add(Label::Fix, format!("{fix}{place}: {how}{}", self.pointer(fix.experiment())));
         }
     }
 

@@ -6,7 +6,6 @@ use super::{
     account::{self, Scale, location},
     causes,
     figures::{percent, times},
-    fix_words::FixWords,
     library::{chief_site, how_to_fix, how_to_try},
     table::{Chart, Table, Tone},
 };

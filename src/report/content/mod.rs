@@ -9,7 +9,6 @@ pub mod comparison;
 pub mod conclusion;
 mod cure;
 pub mod figures;
-mod fix_words;
 pub mod forecast;
 pub mod lanes;
 mod library;

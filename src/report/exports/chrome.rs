@@ -7,7 +7,7 @@ use crate::{
         ids::{Id, IdVec},
         units::{Ns, micros},
     },
-    graph::causes::losses,
+    graph::{Graph, causes::losses},
     report::content::{
         advice::{Advice, advice},
         cases::labels,
@@ -16,7 +16,7 @@ use crate::{
     },
     results::{CaseResult, Record},
     trace::{
-        Activity, CallId, OpId, Trace,
+        CallId, OpId, Trace,
         intervals::{Intervals, length},
     },
 };
@@ -99,7 +99,7 @@ impl<'a> Writer<'a> {
     fn findings(&mut self, case: &CaseResult, advice: &[Advice<'_>]) {
         let pid = self.host_pid + PIDS_PER_CASE - 1;
         self.name("process_name", pid, 0, &format!("findings on {}", case.variant));
-        let losses = losses(&Activity::new(self.trace));
+        let losses = losses(&Graph::link(self.trace));
         for (block, rank) in advice.iter().zip(1..) {
             let mut times = Vec::new();
             for finding in &block.findings {

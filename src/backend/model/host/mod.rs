@@ -17,10 +17,9 @@ use self::{
 };
 use super::{
     copies::{CopyEngines, Staged},
-    order::{Order, node_of},
+    order::Order,
     profile::Profile,
     timeline::{Due, Hold, NodeId, Timeline},
-    timings::{CallTiming, Timings},
 };
 use crate::{
     base::{ids::IdVec, units::Ns},
@@ -51,23 +50,6 @@ enum Next {
     Retry,
 }
 
-impl Next {
-    fn with_own_times(self, own: &CallTiming, order: &Order<'_>) -> Self {
-        let node = match self {
-            Self::Retry => return self,
-            Self::Block { node, .. } => own.waits_for.map(node_of).or(node),
-            Self::Return | Self::ReturnIn(_) => own.waits_for.map(node_of),
-        };
-        if node.is_some_and(|node| !order.has_ended(node)) {
-            Self::Block { node, cause: Cause::HostSync, wake: own.tail }
-        } else if own.tail > 0 {
-            Self::ReturnIn(own.tail)
-        } else {
-            Self::Return
-        }
-    }
-}
-
 #[derive(Clone, Default)]
 struct Barrier {
     signals: u32,
@@ -77,7 +59,6 @@ struct Barrier {
 pub struct Host<'a> {
     plan: &'a Plan,
     profile: &'a Profile,
-    timings: Option<&'a Timings>,
     costs: CallCosts<'a>,
     threads: IdVec<ThreadId, Thread>,
     driver_lock_free_at: IdVec<ProcessId, Ns>,
@@ -96,7 +77,7 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(plan: &'a Plan, profile: &'a Profile, timings: Option<&'a Timings>) -> Self {
+    pub fn new(plan: &'a Plan, profile: &'a Profile) -> Self {
         let mut threads: IdVec<ThreadId, _> = IdVec::filled(Thread::default(), plan.threads.len());
         for (id, call) in plan.calls.with_ids() {
             threads[call.thread].calls.push_back(id);
@@ -104,7 +85,6 @@ impl<'a> Host<'a> {
         Self {
             plan,
             profile,
-            timings,
             costs: CallCosts::new(plan, profile),
             threads,
             driver_lock_free_at: IdVec::filled(0, plan.processes() as usize),
@@ -126,11 +106,6 @@ impl<'a> Host<'a> {
 
     pub fn begin_call(&mut self, thread: ThreadId, timeline: &mut Timeline) {
         let Some(call) = self.current_call(thread) else { return };
-        if let Some(timings) = self.timings {
-            let own = &timings.calls[call];
-            timeline.calls[call].start = timeline.now + own.lead;
-            return timeline.schedule_in(own.lead + own.cost, Due::CallTakesEffect(thread));
-        }
         timeline.calls[call].start = timeline.now;
         self.enter_driver(thread, timeline);
     }
@@ -162,10 +137,7 @@ impl<'a> Host<'a> {
 
     pub fn take_effect(&mut self, thread: ThreadId, outside: &mut Outside<'_, '_>) {
         let Some(call) = self.current_call(thread) else { return };
-        let mut next = self.act(thread, self.plan.calls[call].action, outside);
-        if let Some(timings) = self.timings {
-            next = next.with_own_times(&timings.calls[call], outside.order);
-        }
+        let next = self.act(thread, self.plan.calls[call].action, outside);
         let Outside { order, timeline, .. } = outside;
         match next {
             Next::Return => self.end_call(thread, order, timeline),

@@ -13,7 +13,6 @@ use self::{
 use super::{
     profile::Profile,
     timeline::{Due, NodeId, Timeline},
-    timings::Timings,
 };
 use crate::{
     base::{ids::IdVec, units::Ns},
@@ -58,7 +57,6 @@ struct Latency {
 pub struct Order<'a> {
     plan: &'a Plan,
     profile: &'a Profile,
-    timings: Option<&'a Timings>,
     nodes: Nodes,
     queues: Queues<'a>,
     streams: IdVec<StreamId, Stream>,
@@ -67,11 +65,10 @@ pub struct Order<'a> {
 }
 
 impl<'a> Order<'a> {
-    pub fn new(plan: &'a Plan, profile: &'a Profile, timings: Option<&'a Timings>) -> Self {
+    pub fn new(plan: &'a Plan, profile: &'a Profile) -> Self {
         Self {
             plan,
             profile,
-            timings,
             nodes: Nodes::new(plan.ops.len()),
             queues: Queues::new(plan, profile),
             streams: IdVec::filled(Stream::default(), plan.streams.len()),
@@ -212,8 +209,7 @@ impl<'a> Order<'a> {
 
     /// `None` if the operation passes through no work queue.
     fn queue_kind(&self, op: OpId) -> Option<QueueKind> {
-        let skips = self.timings.is_some_and(|timings| timings.skips_queues || timings.ops[op].is_in_graph);
-        QueueKind::of(self.plan.ops[op].task).filter(|_| !skips)
+        QueueKind::of(self.plan.ops[op].task)
     }
 
     /// The queue that an operation would go to, if it has no room.
@@ -238,9 +234,6 @@ impl<'a> Order<'a> {
         let node = node_of(op);
         let tail = self.pass_fence(stream, timeline.now);
         self.nodes.link(tail, node, Cause::None);
-        for before in self.timings.iter().flat_map(|timings| timings.before(op)) {
-            self.nodes.link(Some(node_of(before)), node, Cause::EventWait);
-        }
         if let Some(kind) = self.queue_kind(op) {
             self.enqueue(node, kind, stream, timeline.now);
         }
@@ -280,9 +273,6 @@ impl<'a> Order<'a> {
 
     /// `before` is the operation that `op` directly follows.
     fn latency(&self, op: OpId, before: Option<OpId>, usual_gap: Ns) -> Latency {
-        if let Some(timings) = self.timings {
-            return Latency { gap: timings.ops[op].gap, start: timings.ops[op].latency };
-        }
         let latencies = &self.profile.device_ns;
         let op = &self.plan.ops[op];
         let before = before.map(|before| &self.plan.ops[before]);

@@ -1,0 +1,84 @@
+//! `reuse`: what is set up or asked again in every step is done once.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{Changed, Rule};
+use crate::{
+    base::ids::IdVec,
+    graph::{
+        path::Item,
+        timings::{Basis, CallTiming, Timings},
+    },
+    import::meanings,
+    trace::{CallKind, NameId, Trace, intervals::length},
+};
+
+pub const RULE: Rule = Rule {
+    problem: "Something is set up, or asked of the driver, again in every step.",
+    change: "Do this once, and keep the result.",
+    assumes: "what is set up or asked does not change from step to step",
+    experiment: Some("graph_update"),
+    edit,
+};
+
+/// What is done less often may be done for different things.
+const FEWEST_REPEATS: usize = 3;
+
+/// For each call, whether it makes or destroys something that could be kept, and does so again and again. Once
+/// a library's plan or handle is kept, all that its functions did is gone, their loads and frees too.
+pub fn is_in_set_up(basis: &Basis<'_>, timing: &CallTiming) -> bool {
+    basis
+        .call(timing)
+        .is_some_and(|call| basis.repeated_set_up.contains(&(call.name, call.place, call.inside)))
+}
+
+/// The functions, with their places, of which that holds in a trace.
+pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
+    let sets_up: IdVec<NameId, bool> = trace.names.iter().map(|name| meanings::sets_up(name)).collect();
+    let mut counts = FxHashMap::<SetUpCall, usize>::default();
+    for call in &trace.calls {
+        let is_set_up = matches!(call.kind, CallKind::Query | CallKind::SetUp) || sets_up[call.name];
+        if call.kind.is_cuda() && (is_set_up || call.inside.is_some_and(|inside| sets_up[inside])) {
+            *counts.entry((call.name, call.place, call.inside)).or_default() += 1;
+        }
+    }
+    // Code is loaded in many pieces, so loads must also go on for as long as the steps do.
+    let recurs = |&((name, ..), count): &(SetUpCall, usize)| {
+        count >= FEWEST_REPEATS && (!sets_up[name] || (steps > 0 && 2 * count >= steps))
+    };
+    counts.into_iter().filter(recurs).map(|(call, _)| call).collect()
+}
+
+/// A function, its place, and the library function that it was in.
+pub type SetUpCall = (NameId, Option<NameId>, Option<NameId>);
+
+fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
+    let mut changed = Vec::new();
+    if basis.repeated_set_up.is_empty() {
+        return changed;
+    }
+    let is_set_up_function =
+        |inside: Option<NameId>| inside.is_some_and(|inside| meanings::sets_up(basis.trace().name(inside)));
+    let inner = timings.inner_calls();
+    for call in &mut timings.calls[inner] {
+        if let Some(gap) = basis.graph.gap(call.node).filter(|&gap| length(gap) > 0) {
+            let mut left = length(gap);
+            Item::before_call(basis.graph, call.node, gap, |time, item| {
+                if is_set_up_function(item.inside) {
+                    left -= length(time);
+                    changed.push(Changed { function: None, item, time });
+                }
+            });
+            let share = left as f64 / length(gap) as f64;
+            (call.issuing, call.work) = ((call.issuing as f64 * share) as _, (call.work as f64 * share) as _);
+        }
+        if is_in_set_up(basis, call) {
+            call.drop();
+            changed.extend(Changed::call(basis, call));
+            for op in &mut timings.ops[call.ops.clone()] {
+                (op.length, op.gap, op.latency, op.is_pageable) = (0, 0, 0, false);
+            }
+        }
+    }
+    changed
+}

@@ -1,0 +1,341 @@
+//! The critical path: from the last operation back to the first, each time to whatever released it last.
+//!
+//! It follows the traced times, and each stretch of the span is passed once, so its parts add up to the span.
+
+use std::cmp::Reverse;
+
+use rustc_hash::FxHashMap;
+
+use super::{
+    account::Kind,
+    link::{
+        Graph, HostId, Wait,
+        gaps::Label,
+        tolerances::{JITTER, LATENCY, LONG_SILENCE, SIMULTANEOUS},
+    },
+    timings::{NEVER, Timings},
+    window::{Part, Window},
+};
+use crate::{
+    base::{ids::IdVec, units::Ns},
+    trace::{
+        Call, NameId, Op, OpId, OpKind, ThreadId, Trace,
+        intervals::{Interval, length},
+    },
+};
+
+/// A part that has less than this share of the span is pooled with the other such of its kind.
+const LEAST_SHARE: f64 = 0.002;
+
+/// What time is spent on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Item {
+    pub kind: Kind,
+    pub place: Option<NameId>,
+    pub inside: Option<NameId>,
+    pub rank: Option<u32>,
+}
+
+impl Item {
+    fn unnamed(kind: Kind) -> Self {
+        Self { kind, place: None, inside: None, rank: None }
+    }
+
+    fn on_thread(trace: &Trace, thread: ThreadId, kind: Kind, names: [Option<NameId>; 2]) -> Self {
+        let place = names[0];
+        Self { kind, place, inside: names[1], rank: trace.rank_of(trace.threads[thread].process) }
+    }
+
+    pub fn of_op(trace: &Trace, op: &Op) -> Self {
+        let kind = match op.kind {
+            OpKind::Kernel if trace.is_collective(op) => Kind::Collective,
+            OpKind::Kernel | OpKind::Memset => Kind::Kernel,
+            OpKind::Copy { .. } | OpKind::PeerCopy { .. } => Kind::Copy,
+            OpKind::HostFunc => Kind::HostFunction,
+        };
+        let call = trace.call(op);
+        let place = op.place.or(call.and_then(|call| call.place));
+        let function = op.inside.or(call.map(|call| call.inside.unwrap_or(call.name)));
+        let inside = if op.is_kernel() { Some(op.name) } else { function };
+        Self { kind, place, inside, rank: trace.rank_of(trace.stream(op).process) }
+    }
+
+    fn of_latency(trace: &Trace, op: &Op) -> Self {
+        Self { kind: Kind::GpuLatency, inside: None, ..Self::of_op(trace, op) }
+    }
+
+    pub fn of_call(trace: &Trace, call: &Call) -> Self {
+        Self::on_thread(trace, call.thread, Kind::CudaCall, [call.place, call.inside.or(Some(call.name))])
+    }
+
+    pub fn of_label(trace: &Trace, thread: ThreadId, label: Option<&Label>) -> Self {
+        match label {
+            Some(label) => Self::on_thread(trace, thread, label.kind(), [label.place, label.inside]),
+            None => Self::on_thread(trace, thread, Kind::Host, [None, None]),
+        }
+    }
+
+    /// Cuts a time before a call into what it was spent on. A short one that the trace does not name was spent on
+    /// getting to the call.
+    pub fn before_call(graph: &Graph<'_>, id: HostId, time: Interval, mut each: impl FnMut(Interval, Self)) {
+        let (Some(call), Some(thread)) = (graph.call(id), graph.thread_before(id)) else { return };
+        let previous = graph.nodes[id].previous.and_then(|previous| graph.call(previous));
+        let is_the_calls =
+            length(time) < LONG_SILENCE || previous.is_some_and(|previous| previous.place == call.place);
+        graph.gaps.pieces(thread, time, |piece, label| match label {
+            None if is_the_calls => {
+                each(piece, Self::on_thread(graph.trace, thread, Kind::Host, [call.place, call.inside]))
+            }
+            label => each(piece, Self::of_label(graph.trace, thread, label)),
+        });
+    }
+}
+
+pub struct Path {
+    /// The greatest first. Each has whether it is a pool of small ones.
+    pub parts: Vec<(Item, Ns, bool)>,
+    pub by_op: IdVec<OpId, OpTime>,
+}
+
+/// The time that the path spends on one operation.
+#[derive(Clone, Copy, Default)]
+pub struct OpTime {
+    pub on_gpu: f32,
+    /// In its call, and in a short gap before that.
+    pub issuing: f32,
+    /// In a long gap before its call, at the same line.
+    pub preparing: f32,
+}
+
+pub fn find(graph: &Graph<'_>, window: &Window) -> Path {
+    let ops = graph.trace.ops.len();
+    let collectives = graph.trace.collectives.iter();
+    let mut walk = Walk {
+        graph,
+        last_to_start: (collectives
+            .filter_map(|all| Some((all, *all.ops.iter().max_by_key(|&&op| graph.trace.ops[op].start)?))))
+        .flat_map(|(all, last)| all.ops.iter().map(move |&op| (op, last)))
+        .collect(),
+        times: FxHashMap::default(),
+        by_op: IdVec::filled(OpTime::default(), ops),
+        beginning: 0,
+        now: 0,
+        weight: 1.0,
+    };
+    for part in &window.parts {
+        walk.through(part);
+    }
+    for &(thread, time) in &window.pauses {
+        graph.gaps.pieces(thread, time, |piece, label| {
+            *walk.times.entry(Item::of_label(graph.trace, thread, label)).or_default() +=
+                length(piece) as f64;
+        });
+    }
+    Path { parts: pooled(walk.times, window.span()), by_op: walk.by_op }
+}
+
+fn pooled(times: FxHashMap<Item, f64>, span: Ns) -> Vec<(Item, Ns, bool)> {
+    let mut parts = Vec::new();
+    let mut pools = FxHashMap::<Kind, Ns>::default();
+    for (item, time) in times {
+        if time < LEAST_SHARE * span as f64 {
+            *pools.entry(item.kind).or_default() += time.round() as Ns;
+        } else {
+            parts.push((item, time.round() as Ns, false));
+        }
+    }
+    parts.extend(pools.into_iter().map(|(kind, time)| (Item::unnamed(kind), time, true)));
+    parts.sort_by_key(|&(item, time, _)| (Reverse(time), item));
+    parts
+}
+
+#[derive(Clone, Copy)]
+enum At {
+    Op(OpId),
+    Return(HostId),
+    Effect(HostId),
+}
+
+struct Walk<'a> {
+    graph: &'a Graph<'a>,
+    /// For each kernel of a collective, that of the rank which came last.
+    last_to_start: FxHashMap<OpId, OpId>,
+    times: FxHashMap<Item, f64>,
+    by_op: IdVec<OpId, OpTime>,
+    /// Of the part that is being walked: where it begins, how far back the walk has come, and what its time counts.
+    beginning: Ns,
+    now: Ns,
+    weight: f64,
+}
+
+impl Walk<'_> {
+    fn through(&mut self, part: &Part) {
+        let graph = self.graph;
+        (self.beginning, self.now) = part.time;
+        self.weight = part.real_time as f64 / length(part.time) as f64;
+        let ops = &graph.submitted[graph.op_positions(part.nodes.clone())];
+        let mut at = ops.iter().max_by_key(|&&op| graph.trace.ops[op].end).map(|&op| At::Op(op));
+        // Times that contradict each other could lead in a circle.
+        for _ in 0..2 * (graph.nodes.len() + graph.submitted.len()) {
+            at = match at.filter(|_| self.now > self.beginning) {
+                Some(At::Op(op)) => self.through_op(op),
+                Some(At::Return(call)) => Some(self.through_wait(call)),
+                Some(At::Effect(call)) => self.through_call(call),
+                None => break,
+            };
+        }
+        self.spend(Item::unnamed(Kind::GpuLatency), self.beginning);
+    }
+
+    /// Goes back to `since`, and gives the time that this counts for.
+    fn spend(&mut self, item: Item, since: Ns) -> f32 {
+        let since = since.max(self.beginning);
+        if since >= self.now {
+            return 0.0;
+        }
+        let stalled =
+            if item.kind.is_on_gpu() { 0 } else { self.graph.gaps.stalls.length_within((since, self.now)) };
+        if stalled > 0 {
+            *self.times.entry(Item::unnamed(Kind::Profiler)).or_default() += self.weight * stalled as f64;
+        }
+        let time = self.weight * (self.now - since - stalled) as f64;
+        *self.times.entry(item).or_default() += time;
+        self.now = since;
+        time as f32
+    }
+
+    fn through_op(&mut self, own: OpId) -> Option<At> {
+        let (graph, trace) = (self.graph, self.graph.trace);
+        let id = self.last_to_start.get(&own).copied().unwrap_or(own);
+        let op = &trace.ops[id];
+        self.by_op[own].on_gpu += self.spend(Item::of_op(trace, &trace.ops[own]), op.start);
+
+        let node = graph.submitter[id];
+        let submitted = graph.call(node).map(|_| graph.times(node).effect);
+        let followed = graph.follows[id].map(|edge| (edge.from, trace.ops[edge.from].end));
+        let ready = submitted.max(followed.map(|(_, end)| end)).unwrap_or(self.beginning);
+        let head_start = graph.typical.latency.unwrap_or(0) - graph.typical.gap.unwrap_or(0);
+        let (released, at) = match (self.rival(op, ready), followed) {
+            (Some(rival), _) => (trace.ops[rival].end, Some(At::Op(rival))),
+            (None, Some((from, end))) if submitted.is_none_or(|time| end >= time + head_start) => {
+                (end, Some(At::Op(from)))
+            }
+            _ => (submitted.unwrap_or(self.beginning), submitted.map(|_| At::Effect(node))),
+        };
+        self.by_op[id].on_gpu += self.spend(Item::of_latency(trace, op), released);
+        at
+    }
+
+    /// What had the device while an operation was ready and did not start: what ended just before it did, or else
+    /// what ran all the while, or else what ended last.
+    fn rival(&self, op: &Op, ready: Ns) -> Option<OpId> {
+        let (graph, trace) = (self.graph, self.graph.trace);
+        if op.start - ready <= LATENCY + graph.typical.gap.unwrap_or(0) {
+            return None;
+        }
+        let competes = |&other: &OpId| {
+            let other = &trace.ops[other];
+            other.start < op.start && trace.device_of(other.stream) == trace.device_of(op.stream)
+        };
+        let ended = (graph
+            .ended_by(op.start + SIMULTANEOUS)
+            .take_while(|&other| trace.ops[other].end > ready + LATENCY))
+        .find(competes);
+        let running = || {
+            let shares =
+                |other: &Op| other.kind.runs_on_sms() == op.kind.runs_on_sms() && !trace.is_collective(other);
+            let mut running = graph.ended_after(op.start).filter(competes);
+            running.find(|&other| trace.ops[other].start <= ready + JITTER && shares(&trace.ops[other]))
+        };
+        let just_ended = ended.filter(|&other| op.start - trace.ops[other].end <= JITTER);
+        just_ended.or_else(|| running().filter(|_| op.start - ready > JITTER)).or(ended)
+    }
+
+    /// What a call waited for, and until when.
+    fn awaited(&self, id: HostId) -> Option<(Ns, At)> {
+        let node = &self.graph.nodes[id];
+        match node.waits_for {
+            Wait::Call(other) => Some((self.graph.times(other).end, At::Return(other))),
+            _ => node.last_awaited.map(|op| (self.graph.trace.ops[op].end, At::Op(op))),
+        }
+    }
+
+    fn spend_in_call(&mut self, id: HostId, since: Ns) {
+        if let Some(call) = self.graph.call(id) {
+            let time = self.spend(Item::of_call(self.graph.trace, call), since);
+            if let Some(&op) = self.graph.ops(id).first() {
+                self.by_op[op].issuing += time;
+            }
+        }
+    }
+
+    fn through_wait(&mut self, id: HostId) -> At {
+        let effect = self.graph.times(id).effect;
+        let awaited =
+            self.awaited(id).filter(|&(until, _)| !self.graph.nodes[id].waits_first && until > effect);
+        let (since, at) = awaited.unwrap_or((effect, At::Effect(id)));
+        self.spend_in_call(id, since);
+        at
+    }
+
+    fn through_call(&mut self, id: HostId) -> Option<At> {
+        let graph = self.graph;
+        let node = &graph.nodes[id];
+        let start = graph.times(id).start;
+        if let Some((until, at)) = self.awaited(id).filter(|&(until, _)| node.waits_first && until > start) {
+            self.spend_in_call(id, until);
+            return Some(at);
+        }
+        self.spend_in_call(id, start);
+
+        let gap = graph.gap(id).unwrap_or((self.beginning.min(start), start));
+        let mut pieces = Vec::new();
+        Item::before_call(graph, id, gap, |piece, item| pieces.push((piece.0, item)));
+        let place = graph.call(id).and_then(|call| call.place);
+        for (since, item) in pieces.into_iter().rev() {
+            let time = self.spend(item, since);
+            let Some(&op) = graph.ops(id).first().filter(|_| item.kind == Kind::Host) else { continue };
+            if length(gap) <= graph.gaps.issuing.limit {
+                self.by_op[op].issuing += time;
+            } else if item.place == place {
+                self.by_op[op].preparing += time;
+            }
+        }
+        node.woken_by.or(node.previous).map(At::Return)
+    }
+}
+
+/// Lets one part of the path take no time, wherever it occurs.
+pub fn remove(item: Item, graph: &Graph<'_>, timings: &mut Timings) {
+    let trace = graph.trace;
+    if item.kind.is_on_gpu() {
+        for timing in &mut timings.ops {
+            let op = &trace.ops[timing.op];
+            if Item::of_op(trace, op) == item {
+                timing.length = 0;
+            } else if Item::of_latency(trace, op) == item {
+                (timing.latency, timing.gap) = (0, 0);
+            }
+        }
+        return;
+    }
+    for timing in &mut timings.calls {
+        if graph.call(timing.node).is_some_and(|call| Item::of_call(trace, call) == item) {
+            (timing.cost, timing.rest) = (0, timing.rest.min(0));
+        }
+        let Some(gap) = graph.gap(timing.node).filter(|&gap| item.kind != Kind::CudaCall && length(gap) > 0)
+        else {
+            continue;
+        };
+        let mut removed = 0;
+        Item::before_call(graph, timing.node, gap, |piece, own| {
+            removed += if own == item { length(piece) } else { 0 }
+        });
+        let left = 1.0 - removed as f64 / length(gap) as f64;
+        timing.issuing = (timing.issuing as f64 * left) as Ns;
+        timing.work = (timing.work as f64 * left) as Ns;
+        if timing.awaits_input && 2 * removed > length(gap) {
+            timing.not_before = NEVER;
+        }
+    }
+}

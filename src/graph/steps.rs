@@ -1,0 +1,513 @@
+//! Finds what a program repeats: its steps, the phases that they form, and its set-up.
+//!
+//! Each launch is known by its kernel and its line. One that comes at regular distances is an *anchor*, and a
+//! step runs from one of its launches to the next. Loops nest, so there are anchors of several distances: a
+//! layer, a step, a log line now and then. The step is the innermost of those that is a loop of the program's
+//! own. What its anchor does not cover is searched again.
+
+use std::ops::Range;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::{account::Phase, link::threads::Turns};
+use crate::{
+    base::{
+        ids::{Id, IdVec},
+        quantile::median_time,
+        units::Ns,
+    },
+    trace::{
+        CallId, CallKind, Direction, NameId, Op, OpKind, ThreadId, Trace,
+        intervals::{self, Interval, Intervals},
+    },
+};
+
+/// Fewer repeats may be chance.
+const FEWEST_STEPS: usize = 3;
+/// A stretch of this many steps' launches without a regular step may hold another phase.
+const STEPS_IN_HOLE: usize = 4;
+/// No more loops are looked for, and no deeper, which keeps the cost linear.
+const MOST_LOOPS: usize = 1000;
+const DEEPEST_SEARCH: usize = 12;
+/// An outer loop is the step if it has one launch in this many to itself.
+const OUTER_PART: usize = 10;
+/// A loop that takes less than one part in this many of all the loops' time, or of their launches, is minor.
+const MINOR_PART: Ns = 50;
+/// A step is slow if it takes this many times the median.
+const SLOW_STEP: f64 = 1.5;
+/// Warming up takes at most one step in this many.
+const WARM_UP_PART: usize = 4;
+/// The phases stand for the run only if they have one part in this many of its kernels' time.
+const SMALLEST_PART: Ns = 3;
+
+/// A call that submitted work, with what its thread did since the last one.
+#[derive(Clone, Copy)]
+struct Launch {
+    call: Option<CallId>,
+    issued: Ns,
+    /// When its work ran.
+    time: Interval,
+    thread: ThreadId,
+    /// The same for launches of the same thing from the same place.
+    kind: u32,
+    place: Option<NameId>,
+    is_kernel: bool,
+    /// It takes input from the host, or follows a wait for the GPU.
+    meets_host: bool,
+    is_first_of_kernel: bool,
+    follows_alloc: bool,
+    follows_free: bool,
+    follows_load: bool,
+}
+
+/// One phase.
+pub(super) struct Loop {
+    /// When each step's first call began, and when the last step's calls were over.
+    pub starts: Vec<Ns>,
+    pub end: Ns,
+    /// What lies between it and the next recurs, or is short, and so belongs to it.
+    pub joins_next: bool,
+    pub anchor: u32,
+    launches: usize,
+    /// When its work ran.
+    time: Interval,
+    step: Ns,
+    has_kernels: bool,
+    /// It only copies, or one line of it allocates and never frees.
+    fills_memory: bool,
+    meets_host: bool,
+}
+
+#[derive(Default)]
+pub struct Steps {
+    /// In time order.
+    pub(super) loops: Vec<Loop>,
+    /// When the file's first work ran, on the trace's clock.
+    origin: Ns,
+    /// The time that has been left out as set-up.
+    pub(super) set_up: Option<Ns>,
+}
+
+impl Steps {
+    /// `offset` is the time from the first work in the file to the first in this trace.
+    pub fn find(trace: &Trace, offset: Ns) -> Self {
+        let launches = launches(trace);
+        let counted = trace.counted.iter().map(|counted| (counted.start, counted.end)).collect();
+        let mut finder = Finder { trace, counted, loops: Vec::new() };
+        finder.search(&launches, 0);
+        let mut loops = finder.loops;
+        loops.sort_by_key(|found| found.starts[0]);
+        drop_set_up_loops(&mut loops);
+        let mut loops = join(loops, trace);
+        if !covers_the_run(&loops, &launches) {
+            loops.clear();
+        }
+        Self { loops, origin: trace.span().0 - offset, set_up: None }
+    }
+
+    /// When the work of the phases was issued. `None` if there are none.
+    pub fn issued(&self) -> Option<Intervals> {
+        let ends = self.loops.iter().enumerate().map(|(index, found)| match self.loops.get(index + 1) {
+            Some(next) if found.joins_next => next.starts[0],
+            _ => found.end,
+        });
+        let times: Intervals = self.loops.iter().map(|found| found.starts[0]).zip(ends).collect();
+        (!self.loops.is_empty()).then_some(times)
+    }
+
+    /// Cuts the trace down to the phases. One without any stays whole.
+    pub fn leave_out_set_up(&mut self, trace: &mut Trace) {
+        let Some(issued) = self.issued() else { return };
+        let whole = intervals::length(trace.span());
+        let shift = trace.cut(&issued);
+        self.origin -= shift;
+        for found in &mut self.loops {
+            found.starts.iter_mut().for_each(|start| *start -= shift);
+            found.end -= shift;
+            found.time = (found.time.0 - shift, found.time.1 - shift);
+        }
+        let between = self.loops.windows(2).filter(|pair| !pair[0].joins_next);
+        let between: Ns = between.map(|pair| (pair[1].time.0 - pair[0].time.1).max(0)).sum();
+        self.set_up = Some(whole - intervals::length(trace.span()) + between);
+    }
+
+    pub fn starts(&self) -> Vec<Ns> {
+        self.loops.iter().flat_map(|found| &found.starts).copied().collect()
+    }
+
+    /// The steps that were only counted are among a phase's, and its pauses in their time.
+    pub fn phases(&self, trace: &Trace) -> Vec<Phase> {
+        let mut phases = Vec::new();
+        for (index, found) in self.loops.iter().enumerate() {
+            let next = self.loops.get(index + 1).filter(|_| found.joins_next);
+            let time = (found.time.0, next.map_or(found.time.1, |next| next.time.0.max(found.time.0)));
+            let counted = trace.counted.iter().filter(|counted| (time.0..time.1).contains(&counted.start));
+            let launches: u64 = counted.clone().map(|counted| counted.launches).sum();
+            let paused: Ns =
+                counted.filter(|counted| counted.launches == 0).map(|pause| pause.end - pause.start).sum();
+            let mut steps = found.starts.len();
+            if launches > 0 {
+                steps += (launches as f64 / launches_per_step(trace, found)).round() as usize;
+            }
+            phases.push(Phase {
+                from_ns: time.0 - self.origin,
+                span_ns: intervals::length(time),
+                steps,
+                step_ns: found.step + paused / steps as Ns,
+            });
+        }
+        phases
+    }
+}
+
+fn launches_per_step(trace: &Trace, found: &Loop) -> f64 {
+    let launches = trace
+        .calls
+        .iter()
+        .filter(|call| call.is_counted() && (found.starts[0]..found.end).contains(&call.start));
+    launches.count().max(1) as f64 / found.starts.len() as f64
+}
+
+/// In the order in which they were issued.
+fn launches(trace: &Trace) -> Vec<Launch> {
+    let mut kinds = FxHashMap::default();
+    let mut seen_kernels = IdVec::<NameId, bool>::filled(false, trace.names.len());
+    let mut by_call = IdVec::<CallId, u32>::filled(u32::MAX, trace.calls.len());
+    let mut launches: Vec<Launch> = Vec::with_capacity(trace.ops.len());
+    for op in &trace.ops {
+        let is_first_of_kernel = op.is_kernel() && !std::mem::replace(&mut seen_kernels[op.name], true);
+        if let Some(known) = op.call.and_then(|call| launches.get_mut(by_call[call] as usize)) {
+            known.time.1 = known.time.1.max(op.end);
+            known.is_kernel |= op.is_kernel();
+            continue;
+        }
+        if let Some(call) = op.call {
+            by_call[call] = launches.len() as u32;
+        }
+        let place = trace.call(op).and_then(|call| call.place);
+        let next = kinds.len() as u32;
+        let kind = *kinds.entry((op.name, op.kind, place)).or_insert(next);
+        launches.push(Launch { is_first_of_kernel, ..launch_of(trace, op, kind) });
+    }
+
+    // Whether each thread has waited, allocated, freed or loaded since its last launch.
+    let mut since = IdVec::<ThreadId, [bool; 4]>::filled([false; 4], trace.threads.len());
+    for (id, call) in trace.calls.with_ids() {
+        let [waited, allocated, freed, loaded] = &mut since[call.thread];
+        *waited |= matches!(call.kind, CallKind::Sync | CallKind::BlockingCopy);
+        *allocated |= call.kind == CallKind::Alloc;
+        *freed |= call.kind == CallKind::Free;
+        *loaded |= call.kind == CallKind::Load;
+        if let Some(launch) = launches.get_mut(by_call[id] as usize) {
+            let [waited, allocated, freed, loaded] = std::mem::take(&mut since[call.thread]);
+            launch.meets_host |= waited;
+            (launch.follows_alloc, launch.follows_free, launch.follows_load) = (allocated, freed, loaded);
+        }
+    }
+    launches.sort_by_key(|launch| launch.issued);
+    launches
+}
+
+fn launch_of(trace: &Trace, op: &Op, kind: u32) -> Launch {
+    let call = trace.call(op);
+    Launch {
+        call: op.call,
+        issued: trace.issued(op),
+        time: op.interval(),
+        thread: call.map_or(ThreadId::FIRST, |call| call.thread),
+        kind,
+        place: call.and_then(|call| call.place),
+        is_kernel: op.is_kernel(),
+        meets_host: matches!(op.kind, OpKind::Copy { direction: Direction::H2d, .. }),
+        is_first_of_kernel: false,
+        follows_alloc: false,
+        follows_free: false,
+        follows_load: false,
+    }
+}
+
+/// A kind of launch that recurs.
+struct Anchor {
+    kind: u32,
+    positions: Vec<usize>,
+    /// The median number of launches from one to the next.
+    distance: usize,
+    /// How many launches lie in steps of about that distance, and from where to where.
+    covered: usize,
+    extent: Range<usize>,
+}
+
+impl Anchor {
+    fn new(kind: u32, positions: Vec<usize>) -> Option<Self> {
+        let distances = positions.windows(2).map(|pair| (pair[1] - pair[0]) as Ns).collect();
+        let distance = median_time(distances)? as usize;
+        let mut anchor = Self { kind, positions, distance, covered: distance, extent: 0..0 };
+        let regular: Vec<&[usize]> =
+            anchor.positions.windows(2).filter(|pair| anchor.is_regular(pair)).collect();
+        let (extent, count) = (regular.first()?[0]..regular.last()?[1] + distance, regular.len());
+        anchor.covered += regular.iter().map(|pair| pair[1] - pair[0]).sum::<usize>();
+        anchor.extent = extent;
+        (count + 1 >= FEWEST_STEPS).then_some(anchor)
+    }
+
+    fn is_regular(&self, pair: &[usize]) -> bool {
+        let distance = pair[1] - pair[0];
+        3 * distance >= 2 * self.distance && 2 * distance <= 3 * self.distance + 1
+    }
+
+    /// Whether this is of a loop around most of `inner`'s.
+    fn encloses(&self, inner: &Self) -> bool {
+        let start = self.extent.start.saturating_sub(self.distance).max(inner.extent.start);
+        let shared = self.extent.end.min(inner.extent.end).saturating_sub(start);
+        2 * self.distance > 3 * inner.distance && 4 * shared >= 3 * inner.extent.len()
+    }
+}
+
+struct Finder<'a> {
+    trace: &'a Trace,
+    counted: Intervals,
+    loops: Vec<Loop>,
+}
+
+impl Finder<'_> {
+    fn search(&mut self, region: &[Launch], depth: usize) {
+        if region.len() < FEWEST_STEPS || depth > DEEPEST_SEARCH || self.loops.len() >= MOST_LOOPS {
+            return;
+        }
+        let own_lane = self.busiest_lane(region);
+        let lane = own_lane.as_deref().unwrap_or(region);
+        let anchors = anchors(lane);
+        let Some(anchor) = choose(&anchors, lane) else { return };
+
+        let mut rest = region;
+        for positions in runs(anchor) {
+            let whole = last_step_end(lane, &anchors, anchor, &positions);
+            let (from, to) =
+                (lane[whole.start].issued, lane.get(whole.end).map_or(Ns::MAX, |next| next.issued));
+            // Where the lane ends, the other threads' work goes on for about a step.
+            let last = lane[whole.end - 1];
+            let step = last.issued - lane[positions[positions.len() - 2]].issued;
+            let to = to.min(last.time.1.max(last.issued + step) + 1);
+            let (before, others) = rest.split_at(rest.partition_point(|launch| launch.issued < from));
+            let (inside, after) = others.split_at(others.partition_point(|launch| launch.issued < to));
+            self.search(before, depth + 1);
+            let starts: Vec<&Launch> =
+                positions.iter().filter(|&&at| at < whole.end).map(|&at| &lane[at]).collect();
+            self.loops.extend(self.settled(anchor.kind, &starts, inside));
+            rest = after;
+        }
+        self.search(rest, depth + 1);
+    }
+
+    /// The launches of the busiest process, if its threads take turns, and else of its busiest thread.
+    /// `None` if those are all.
+    fn busiest_lane(&self, region: &[Launch]) -> Option<Vec<Launch>> {
+        let threads = &self.trace.threads;
+        let mut counts = FxHashMap::<ThreadId, usize>::default();
+        for launch in region {
+            *counts.entry(launch.thread).or_default() += 1;
+        }
+        let (&busiest, _) = counts.iter().max_by_key(|&(&thread, &count)| (count, thread))?;
+        if counts.len() == 1 {
+            return None;
+        }
+        let process = threads[busiest].process;
+        let mut lane: Vec<Launch> =
+            region.iter().filter(|launch| threads[launch.thread].process == process).copied().collect();
+        let mut turns = Turns::default();
+        for call in lane.iter().filter_map(|launch| launch.call) {
+            turns.add(&self.trace.calls[call]);
+        }
+        if !turns.are_taken() {
+            lane.retain(|launch| launch.thread == busiest);
+        }
+        Some(lane)
+    }
+
+    /// The loop without its warm-up. `starts` are the anchor's launches among `launches`.
+    fn settled(&self, anchor: u32, starts: &[&Launch], launches: &[Launch]) -> Option<Loop> {
+        let from = |launch: &Launch| launches.partition_point(|other| other.issued < launch.issued);
+        let recorded = |pair: &[&Launch]| {
+            let time = (pair[0].time.0, pair[1].time.0.max(pair[0].time.0));
+            (self.counted.length_within(time) == 0).then(|| intervals::length(time))
+        };
+        let lengths: Vec<Option<Ns>> = starts.windows(2).map(recorded).collect();
+        let slow = (SLOW_STEP * median_time(lengths.iter().flatten().copied().collect())? as f64) as Ns;
+
+        // A slow step near the start is warming up if it shows that, or if nothing like it comes again.
+        let early = (lengths.len() / WARM_UP_PART).max(1).min(lengths.len() - 1);
+        let slowest_later = lengths[early..].iter().flatten().copied().max().unwrap_or(0);
+        let is_warm_up = |&step: &usize| {
+            let own = &launches[from(starts[step])..from(starts[step + 1])];
+            let sets_up = own.iter().any(|launch| launch.is_first_of_kernel || launch.follows_load);
+            let length = lengths[step].unwrap_or(0);
+            length > slow && (length > 2 * slowest_later || (sets_up && length > slowest_later))
+        };
+        let first = (0..early).rfind(is_warm_up).map_or(0, |step| step + 1);
+
+        let own = launches.get(from(starts[first])..).filter(|own| !own.is_empty())?;
+        let lengths: Vec<Ns> = lengths[first..].iter().flatten().copied().collect();
+        let count = |is: fn(&Launch) -> bool| launches.iter().filter(|launch| is(launch)).count();
+        let has_one_place = launches.iter().all(|launch| launch.place == launches[0].place);
+        let has_kernels = launches.iter().any(|launch| launch.is_kernel);
+        let grows = count(|launch| launch.follows_alloc) > 0 && count(|launch| launch.follows_free) == 0;
+        Some(Loop {
+            starts: starts[first..].iter().map(|launch| launch.issued).collect(),
+            end: own[own.len() - 1].issued + 1,
+            joins_next: false,
+            anchor,
+            launches: own.len(),
+            time: intervals::hull(own.iter().map(|launch| launch.time)),
+            step: lengths.iter().sum::<Ns>().checked_div(lengths.len() as Ns)?,
+            has_kernels,
+            fills_memory: !has_kernels || (has_one_place && grows),
+            meets_host: 2 * count(|launch| launch.meets_host) >= starts.len(),
+        })
+    }
+}
+
+fn anchors(lane: &[Launch]) -> Vec<Anchor> {
+    let mut positions = FxHashMap::<u32, Vec<usize>>::default();
+    for (position, launch) in lane.iter().enumerate() {
+        positions.entry(launch.kind).or_default().push(position);
+    }
+    let mut anchors: Vec<Anchor> =
+        positions.into_iter().filter_map(|(kind, at)| Anchor::new(kind, at)).collect();
+    anchors.sort_by_key(|anchor| anchor.positions[0]);
+    anchors
+}
+
+/// From the innermost loop that covers much of the lane, outwards until one is a step.
+fn choose<'a>(anchors: &'a [Anchor], lane: &[Launch]) -> Option<&'a Anchor> {
+    let most = anchors.iter().map(|anchor| anchor.covered).max()?;
+    let candidates: Vec<&Anchor> = anchors.iter().filter(|anchor| 2 * anchor.covered >= most).collect();
+    let mut inner = best_of_innermost(candidates.iter().copied())?;
+    while let Some(outer) =
+        best_of_innermost(candidates.iter().copied().filter(|outer| outer.encloses(inner)))
+    {
+        if is_step(inner, outer, anchors, lane) {
+            break;
+        }
+        inner = outer;
+    }
+    Some(inner)
+}
+
+/// Of the anchors of the least distance, the first that covers about as much as any. Its steps begin where
+/// the program's do.
+fn best_of_innermost<'a>(anchors: impl Iterator<Item = &'a Anchor> + Clone) -> Option<&'a Anchor> {
+    let least = anchors.clone().map(|anchor| anchor.distance).min()?;
+    let level = anchors.filter(|anchor| 2 * anchor.distance <= 3 * least);
+    let most = level.clone().map(|anchor| anchor.covered).max()?;
+    level.filter(|anchor| 20 * anchor.covered >= 19 * most).min_by_key(|anchor| anchor.extent.start)
+}
+
+/// A loop of the program's own goes through several of its lines. It is the step, and not a part of one, if the
+/// loop around it adds little: a log line, or anything that is rare beside steps that each meet the host.
+fn is_step(inner: &Anchor, outer: &Anchor, anchors: &[Anchor], lane: &[Launch]) -> bool {
+    let steps: Vec<&[Launch]> = inner
+        .positions
+        .windows(2)
+        .filter(|pair| inner.is_regular(pair))
+        .map(|pair| &lane[pair[0]..pair[1]])
+        .collect();
+    let in_most =
+        |holds: fn(&[Launch]) -> bool| 4 * steps.iter().filter(|step| holds(step)).count() >= 3 * steps.len();
+    let has_several_places = in_most(|step| step.iter().any(|launch| launch.place != step[0].place));
+    let meets_host = in_most(|step| step.iter().any(|launch| launch.meets_host));
+
+    let added = anchors.iter().filter(|anchor| anchor.encloses(inner) && !anchor.encloses(outer));
+    let added_kernels = added.clone().filter(|anchor| lane[anchor.positions[0]].is_kernel).count();
+    let adds_much = OUTER_PART * added.count() >= outer.distance;
+    let is_rarely_interrupted = inner.distance > 1 && outer.distance >= OUTER_PART * inner.distance;
+    if meets_host && !has_several_places {
+        return is_rarely_interrupted && added_kernels < 2;
+    }
+    has_several_places && !adds_much && (meets_host || added_kernels < 2)
+}
+
+/// The anchor's positions, cut where a long stretch has no regular step.
+fn runs(anchor: &Anchor) -> Vec<Vec<usize>> {
+    let mut runs: Vec<Vec<usize>> = Vec::new();
+    let mut last_regular = None;
+    for (index, pair) in anchor.positions.windows(2).enumerate().filter(|(_, pair)| anchor.is_regular(pair)) {
+        match (runs.last_mut(), last_regular) {
+            (Some(run), Some(last))
+                if pair[0] - anchor.positions[last] <= STEPS_IN_HOLE * anchor.distance =>
+            {
+                run.extend(&anchor.positions[last + 1..=index + 1]);
+            }
+            _ => runs.push(pair.to_vec()),
+        }
+        last_regular = Some(index + 1);
+    }
+    runs.retain(|run| run.len() >= FEWEST_STEPS);
+    runs
+}
+
+/// The launches of a run. Its last step goes on for as long as it launches what the one before did, and is
+/// left out if that is not half of it.
+fn last_step_end(lane: &[Launch], anchors: &[Anchor], anchor: &Anchor, positions: &[usize]) -> Range<usize> {
+    let [.., before, last] = *positions else { return 0..0 };
+    let known: FxHashSet<u32> = lane[before..last].iter().map(|launch| launch.kind).collect();
+    let recurs = |launch: &Launch| anchors.iter().any(|anchor| anchor.kind == launch.kind);
+    let step = &lane[last..lane.len().min(last + anchor.distance.max(last - before))];
+    let own = step.iter().take_while(|launch| known.contains(&launch.kind) || !recurs(launch));
+    let length =
+        step[..own.count()].iter().rposition(|launch| known.contains(&launch.kind)).map_or(0, |at| at + 1);
+    positions[0]..if 2 * length >= anchor.distance { last + length } else { last }
+}
+
+/// Loading weights and filling them are loops too.
+fn drop_set_up_loops(loops: &mut Vec<Loop>) {
+    let mut totals = FxHashMap::<u32, (Ns, Ns)>::default();
+    for found in loops.iter() {
+        let total = totals.entry(found.anchor).or_default();
+        *total = (total.0 + intervals::length(found.time), total.1 + found.launches as Ns);
+    }
+    let Some(main) = loops.iter().max_by_key(|found| (found.has_kernels, found.launches)) else { return };
+    let main = main.anchor;
+    let kept = loops.iter().filter(|found| found.anchor == main || !found.fills_memory);
+    let (time, launches) =
+        kept.fold((0, 0), |sum, found| (sum.0 + intervals::length(found.time), sum.1 + found.launches as Ns));
+    let busy_elsewhere = |found: &Loop| MINOR_PART * totals[&found.anchor].0 < time;
+    let is_idle_filler = |found: &Loop| !found.meets_host && MINOR_PART * totals[&found.anchor].1 < launches;
+    loops.retain(|found| {
+        found.anchor == main || !(found.fills_memory || busy_elsewhere(found) || is_idle_filler(found))
+    });
+}
+
+/// What lies before a loop is set-up if that loop is new. Two runs of one loop are one phase.
+fn join(loops: Vec<Loop>, trace: &Trace) -> Vec<Loop> {
+    let mut joined: Vec<Loop> = Vec::new();
+    let mut seen = FxHashSet::default();
+    for found in loops {
+        let is_new = seen.insert(found.anchor);
+        let Some(last) = joined.last_mut() else {
+            joined.push(found);
+            continue;
+        };
+        let between = found.time.0 - last.time.1;
+        if last.anchor == found.anchor {
+            let (steps, more) = (last.starts.len() as Ns, found.starts.len() as Ns);
+            let recorded = between - trace.counted_time((last.time.1, found.time.0));
+            last.step = (last.step * steps + recorded + found.step * more) / (steps + more);
+            last.starts.extend(found.starts);
+            (last.end, last.time.1) = (found.end, found.time.1);
+            last.launches += found.launches;
+            continue;
+        }
+        let was_counted = trace.counted_time((last.time.1, found.time.0)) > 0;
+        last.joins_next = !is_new || was_counted || between <= last.step.max(found.step);
+        joined.push(found);
+    }
+    joined
+}
+
+fn covers_the_run(loops: &[Loop], launches: &[Launch]) -> bool {
+    let issued: Intervals = loops.iter().map(|found| (found.starts[0], found.end)).collect();
+    let kernels = launches.iter().filter(|launch| launch.is_kernel);
+    let inside = kernels.clone().filter(|launch| issued.contains(launch.issued));
+    let busy = |launch: &Launch| intervals::length(launch.time);
+    SMALLEST_PART * inside.map(busy).sum::<Ns>() >= kernels.map(busy).sum()
+}

@@ -1,0 +1,527 @@
+//! The lengths of the nodes of one stretch of the graph, in flat lists. A fix edits these, and leaves the
+//! graph as it is. Calls and operations are known here by their positions in the lists.
+
+use std::{collections::HashMap, ops::Range};
+
+use rustc_hash::FxHashSet;
+
+use super::{
+    fixes::{SetUpCall, repeated_set_up},
+    hardware::Hardware,
+    link::{Graph, HostId, Typical, Wait, tolerances::JITTER},
+    sharing::{self, Resources, Traced, Uses},
+    stream_order::{self, StreamRole},
+    window::Stretch,
+};
+use crate::{
+    base::{
+        ids::{Id, IdVec},
+        units::Ns,
+    },
+    trace::{
+        Call, CallId, CallKind, Cause, NameId, Op, OpId, StreamId, StreamKind, Trace,
+        intervals::{self, Interval},
+    },
+};
+
+/// Before every time in a trace, and far from overflow.
+pub const NEVER: Ns = Ns::MIN / 4;
+
+/// What a call puts in a stream, apart from its operations.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Action {
+    None,
+    Record(StreamId),
+    /// For the event of this record.
+    Wait(StreamId, usize),
+    /// The start of a graph that the program launched itself.
+    Graph(StreamId),
+}
+
+/// What the host waits for in a call.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Awaits {
+    Nothing,
+    Stream(StreamId),
+    Device(StreamId),
+    Event(usize),
+    Op(usize),
+    Call(usize),
+}
+
+#[derive(Debug, Clone)]
+pub struct CallTiming {
+    pub node: HostId,
+    pub previous: Option<usize>,
+    pub woken_by: Option<usize>,
+    pub ops: Range<usize>,
+    /// The host's time before the call.
+    pub issuing: Ns,
+    pub work: Ns,
+    /// When its input came, or its job was due.
+    pub not_before: Ns,
+    pub awaits_input: bool,
+    /// It is the first of a request, whose wait is left out.
+    pub begins_request: bool,
+    /// From its start until it takes effect.
+    pub cost: Ns,
+    pub action: Action,
+    pub awaits: Awaits,
+    pub waits_first: bool,
+    /// From the end of any wait until it returns.
+    pub rest: Ns,
+    /// A fix has taken it away.
+    pub is_dropped: bool,
+}
+
+impl CallTiming {
+    /// The host's own time before it stays.
+    pub fn drop(&mut self) {
+        self.stop_waiting(0);
+        self.action = Action::None;
+        self.is_dropped = true;
+    }
+
+    /// Makes it return once it has been issued, which takes at most `cost`.
+    pub fn stop_waiting(&mut self, cost: Ns) {
+        self.cost = self.cost.min(cost);
+        self.awaits = Awaits::Nothing;
+        self.waits_first = false;
+        self.rest = 0;
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct OpTiming {
+    pub op: OpId,
+    pub call: usize,
+    pub stream: StreamId,
+    /// With the GPU to itself. For a collective, from when its last rank has started.
+    pub length: Ns,
+    /// The least time to its start from its call, and from the end of what it follows.
+    pub latency: Ns,
+    pub gap: Ns,
+    /// For what depends on something outside the stretch: its earliest start, and its earliest end.
+    pub not_before: Interval,
+    pub uses: Option<Uses>,
+    /// A graph's nodes pass through no queue.
+    pub is_in_graph: bool,
+    pub is_pageable: bool,
+    /// Why it waited, where the replay keeps that wait as a part of `latency` or `gap`.
+    pub kept_wait: Option<Cause>,
+}
+
+#[derive(Clone)]
+pub struct Timings {
+    pub calls: Vec<CallTiming>,
+    pub ops: Vec<OpTiming>,
+    /// Pairs (before, after) of operations, beyond the order that CUDA keeps.
+    pub edges: Vec<(usize, usize)>,
+    /// Pairs of which the second does not end before the first.
+    pub joins: Vec<(usize, usize)>,
+    pub collectives: Vec<Vec<usize>>,
+    pub streams: IdVec<StreamId, StreamRole>,
+    pub resources: Resources,
+    /// How many work queues each process has, if those are replayed.
+    pub work_queues: Option<usize>,
+    /// How many launches can be pending in a stream.
+    pub launch_queue: usize,
+    /// When the first call starts.
+    pub start: Ns,
+    /// The operations before this one only lead in.
+    pub measured_from: usize,
+    /// The time for which some operation is held back only because the trace has it so.
+    pub unexplained: Ns,
+    /// The time of the waits for requests, and that of the profiler's stalls.
+    pub idle: Ns,
+    pub stalled: Ns,
+}
+
+/// What timings are taken from.
+pub struct Basis<'a> {
+    pub graph: &'a Graph<'a>,
+    pub hardware: &'a Hardware,
+    /// The graph's typical times, or else the hardware's.
+    pub launch: Ns,
+    pub latency: Ns,
+    pub gap: Ns,
+    /// The operations that waited for a work queue or for their kernel to load. They are sorted.
+    pub kept_waits: &'a [(OpId, Cause)],
+    pub sleeps: IdVec<NameId, bool>,
+    /// When each step's first call began.
+    pub step_starts: Vec<Ns>,
+    pub repeated_set_up: FxHashSet<SetUpCall>,
+    /// When the job that a call waited for was due.
+    arrivals: HashMap<CallId, Ns>,
+}
+
+impl<'a> Basis<'a> {
+    /// `sleeping` names the kernels that are known to take room and nothing else.
+    pub fn new(
+        graph: &'a Graph<'a>,
+        hardware: &'a Hardware,
+        kept_waits: &'a [(OpId, Cause)],
+        sleeping: &[&str],
+        step_starts: Vec<Ns>,
+    ) -> Self {
+        let Typical { launch, latency, gap } = graph.typical;
+        Self {
+            graph,
+            hardware,
+            launch: launch.unwrap_or(hardware.launch),
+            latency: latency.unwrap_or(hardware.latency),
+            gap: gap.unwrap_or(hardware.gap),
+            kept_waits,
+            sleeps: graph.trace.names.iter().map(|name| sleeping.contains(&name.as_str())).collect(),
+            repeated_set_up: repeated_set_up(graph.trace, step_starts.len()),
+            step_starts,
+            arrivals: graph.trace.arrival_times().map(|(arrival, due)| (arrival.call, due)).collect(),
+        }
+    }
+
+    pub fn trace(&self) -> &'a Trace {
+        self.graph.trace
+    }
+
+    pub fn call(&self, timing: &CallTiming) -> Option<&'a Call> {
+        self.graph.call(timing.node)
+    }
+
+    pub fn op(&self, timing: &OpTiming) -> &'a Op {
+        &self.graph.trace.ops[timing.op]
+    }
+}
+
+/// One way to read what a trace leaves open.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Reading {
+    /// The length at about which a gap is work, and not the cost of issuing.
+    pub issuing_limit: Ns,
+    /// Whether waits for requests and the profiler's stalls stay in, as they must to give the traced span.
+    pub keeps_idle_time: bool,
+}
+
+impl Timings {
+    pub fn new(basis: &Basis<'_>, stretch: &Stretch, reading: Reading) -> Self {
+        let graph = basis.graph;
+        let positions = graph.op_positions(stretch.nodes.clone());
+        let calls = stretch.nodes.clone().map(HostId::new);
+        let timings = Self {
+            calls: Vec::with_capacity(stretch.nodes.len()),
+            ops: Vec::with_capacity(positions.len()),
+            edges: Vec::new(),
+            joins: Vec::new(),
+            collectives: Vec::new(),
+            streams: stream_order::roles(graph.trace),
+            resources: Resources::default(),
+            work_queues: None,
+            launch_queue: basis.hardware.launch_queue,
+            start: calls.clone().map(|id| graph.times(id).start).min().unwrap_or(0),
+            measured_from: graph.op_positions(stretch.nodes.start..stretch.measured_from).len(),
+            unexplained: 0,
+            idle: 0,
+            stalled: 0,
+        };
+        let mut builder = Builder {
+            basis,
+            stretch,
+            reading,
+            first_op: positions.start,
+            traced: Vec::new(),
+            unexplained: Vec::new(),
+            timings,
+        };
+        builder.find_lengths(&graph.submitted[positions]);
+        for id in calls {
+            builder.add_call(id);
+        }
+        builder.finish()
+    }
+
+    /// The span of the stretch, given when each operation ran.
+    pub fn span(&self, times: impl Iterator<Item = Interval> + Clone) -> Ns {
+        let (start, end) = intervals::hull(times.clone());
+        let lead_in = times.take(self.measured_from).map(|time| time.1).max();
+        end - lead_in.unwrap_or(start)
+    }
+
+    /// The calls from the first that submits work to the last. No other can change the span.
+    pub fn inner_calls(&self) -> Range<usize> {
+        self.ops.first().map_or(0, |op| op.call)..self.ops.last().map_or(0, |op| op.call + 1)
+    }
+
+    /// For each call, the next of its thread.
+    pub fn next_calls(&self) -> Vec<Option<usize>> {
+        let mut next = vec![None; self.calls.len()];
+        for (index, call) in self.calls.iter().enumerate() {
+            if let Some(previous) = call.previous {
+                next[previous] = Some(index);
+            }
+        }
+        next
+    }
+
+    /// A new non-blocking stream, on the same device as `like`.
+    pub fn add_stream(&mut self, like: StreamId) -> StreamId {
+        self.streams.push(StreamRole { kind: StreamKind::NonBlocking, ..self.streams[like] })
+    }
+}
+
+struct Builder<'a> {
+    basis: &'a Basis<'a>,
+    stretch: &'a Stretch,
+    reading: Reading,
+    /// Where the stretch's operations begin among the graph's.
+    first_op: usize,
+    traced: Vec<Traced>,
+    unexplained: Vec<Interval>,
+    timings: Timings,
+}
+
+impl Builder<'_> {
+    fn call_at(&self, node: HostId) -> Option<usize> {
+        self.stretch.nodes.contains(&node.index()).then(|| node.index() - self.stretch.nodes.start)
+    }
+
+    fn op_at(&self, op: OpId) -> Option<usize> {
+        let graph = self.basis.graph;
+        let node = graph.submitter[op];
+        self.call_at(node)?;
+        let key = |&op: &OpId| graph.trace.ops[op].start;
+        let own = graph.ops(node);
+        let first = own.partition_point(|other| key(other) < key(&op));
+        let within = first + own[first..].iter().position(|&other| other == op)?;
+        Some(graph.op_positions(node.index()..node.index()).start + within - self.first_op)
+    }
+
+    fn end_of(&self, op: OpId) -> Ns {
+        self.op_at(op).map_or(self.basis.trace().ops[op].end, |at| self.traced[at].time.1)
+    }
+
+    fn find_lengths(&mut self, ops: &[OpId]) {
+        let Basis { graph, hardware, sleeps, .. } = self.basis;
+        let trace = graph.trace;
+        for &id in ops {
+            let op = &trace.ops[id];
+            // A dependent launch, or a branch of a graph, starts before the one ahead of it has ended.
+            let start = graph.follows[id].map_or(op.start, |edge| trace.ops[edge.from].end.max(op.start));
+            let uses = self.timings.resources.used_by(trace, op, hardware, sleeps[op.name]);
+            self.traced.push(Traced {
+                time: (start, op.end.max(start)),
+                uses,
+                no_room_since: None,
+                length: 0,
+            });
+        }
+        // A collective's kernel mostly waits, and must never keep its peers from starting.
+        for &op in trace.collectives.iter().flat_map(|collective| &collective.ops) {
+            if let Some(at) = self.op_at(op) {
+                self.traced[at].uses = None;
+            }
+        }
+        sharing::find_lengths_alone(&mut self.traced, &self.timings.resources);
+    }
+
+    fn add_call(&mut self, id: HostId) {
+        let graph = self.basis.graph;
+        let node = &graph.nodes[id];
+        let call = graph.call(id);
+        let times = graph.times(id);
+        let first_op = self.timings.ops.len();
+        let mut timing = CallTiming {
+            node: id,
+            previous: node.previous.and_then(|previous| self.call_at(previous)),
+            woken_by: node.woken_by.and_then(|waker| self.call_at(waker)),
+            ops: first_op..first_op + graph.ops(id).len(),
+            issuing: 0,
+            work: 0,
+            not_before: NEVER,
+            awaits_input: false,
+            begins_request: false,
+            cost: times.effect - times.start,
+            action: self.action(id),
+            awaits: self.awaits(node.waits_for),
+            waits_first: node.waits_first,
+            rest: times.end - times.effect,
+            is_dropped: false,
+        };
+        let awaited_until = match node.waits_for {
+            _ if timing.awaits == Awaits::Nothing => None,
+            Wait::Call(other) => Some(graph.times(other).end),
+            _ => node.last_awaited.filter(|&op| self.op_at(op).is_some()).map(|op| self.end_of(op)),
+        };
+        match awaited_until {
+            Some(until) if timing.waits_first => timing.cost = times.effect - until.max(times.start),
+            Some(until) => timing.rest = times.end - until.max(times.effect),
+            None => {}
+        }
+
+        if call.is_some() {
+            self.add_time_before(&mut timing, times.start);
+            self.leave_out_stall(&mut timing, (times.start, times.end));
+            // No fix makes a job arrive sooner.
+            if let Some(&due) = node.call.and_then(|call| self.basis.arrivals.get(&call)) {
+                let due = due.min(times.end);
+                (timing.not_before, timing.cost, timing.rest) = (due, 0, times.end - due.max(times.start));
+            }
+        }
+        let effect = if call.is_some() { times.effect } else { self.timings.start };
+        for &op in graph.ops(id) {
+            self.add_op(op, effect, matches!(timing.action, Action::Graph(_)) || call.is_none());
+        }
+        self.timings.calls.push(timing);
+    }
+
+    fn action(&self, id: HostId) -> Action {
+        let graph = self.basis.graph;
+        let Some(call) = graph.call(id) else { return Action::None };
+        let first_stream = graph.ops(id).first().map(|&op| graph.trace.ops[op].stream);
+        match (call.kind, call.stream.or(first_stream), graph.nodes[id].waits_for) {
+            (CallKind::GraphLaunch, Some(stream), _) if first_stream.is_some() => Action::Graph(stream),
+            (CallKind::Record | CallKind::TimingRecord, Some(stream), _) if call.event.is_some() => {
+                Action::Record(stream)
+            }
+            (_, Some(stream), Wait::InStream(record)) => {
+                self.call_at(record).map_or(Action::None, |record| Action::Wait(stream, record))
+            }
+            _ => Action::None,
+        }
+    }
+
+    fn awaits(&self, wait: Wait) -> Awaits {
+        let awaits = match wait {
+            Wait::Nothing | Wait::InStream(_) => None,
+            Wait::Stream(stream) => Some(Awaits::Stream(stream)),
+            Wait::Device(stream) => Some(Awaits::Device(stream)),
+            Wait::Event(record) => self.call_at(record).map(Awaits::Event),
+            Wait::Op(op) => self.op_at(op).map(Awaits::Op),
+            Wait::Call(other) => self.call_at(other).map(Awaits::Call),
+        };
+        awaits.unwrap_or(Awaits::Nothing)
+    }
+
+    /// The first call of a thread comes when it did, unless the trace says that the thread was at work.
+    fn add_time_before(&mut self, timing: &mut CallTiming, start: Ns) {
+        let graph = self.basis.graph;
+        let Some(thread) = graph.thread_before(timing.node) else { return };
+        let since = timing
+            .woken_by
+            .or(timing.previous)
+            .map(|before| graph.times(self.timings.calls[before].node).end);
+        let time = (since.unwrap_or(self.timings.start).min(start), start);
+        let mut is_named = false;
+        if since.is_none() {
+            graph.gaps.pieces(thread, time, |_, label| is_named |= label.is_some());
+        }
+        if since.is_none() && !is_named {
+            timing.not_before = start;
+            return;
+        }
+
+        let split = graph.gaps.split(thread, time, self.reading.issuing_limit);
+        (timing.issuing, timing.work) = (split.issuing, split.work);
+        if split.input > 0 {
+            (timing.not_before, timing.awaits_input) = (start, true);
+        }
+        timing.begins_request = split.request > 0;
+        if self.reading.keeps_idle_time {
+            timing.work += split.request + split.stalled;
+        }
+        if timing.ops.start >= self.timings.measured_from.max(1) && timing.ops.start < self.traced.len() {
+            self.timings.idle += split.request;
+        }
+        self.timings.stalled += split.stalled;
+    }
+
+    fn leave_out_stall(&mut self, timing: &mut CallTiming, time: Interval) {
+        let stalled = self.basis.graph.gaps.stalls.length_within(time);
+        self.timings.stalled += stalled;
+        if !self.reading.keeps_idle_time {
+            let before_effect = stalled.min(timing.cost.max(0));
+            timing.cost -= before_effect;
+            timing.rest -= (stalled - before_effect).min(timing.rest.max(0));
+        }
+    }
+
+    /// An operation's wait goes to whichever held it last: its call, or what it follows.
+    fn add_op(&mut self, id: OpId, submitted: Ns, is_in_graph: bool) {
+        let Basis { graph, kept_waits, .. } = self.basis;
+        let at = self.timings.ops.len();
+        let Traced { time: (start, _), uses, no_room_since, length } = self.traced[at];
+        let mut followed = NEVER;
+        let mut outside = NEVER;
+        for edge in graph.follows[id].iter().chain(graph.edges_to(id)) {
+            let until = if self.op_at(edge.from).is_some() { &mut followed } else { &mut outside };
+            *until = self.end_of(edge.from).max(*until);
+        }
+        for edge in graph.edges_to(id) {
+            self.timings.edges.extend(self.op_at(edge.from).map(|from| (from, at)));
+        }
+
+        let mut latency = self.basis.latency.min(start - submitted);
+        let mut gap = self.basis.gap.min(start - followed);
+        let ready = (submitted + latency).max(followed + gap).max((outside + gap).min(start));
+        // The replay makes it wait for as long as there is no room.
+        let arrival = match no_room_since {
+            Some(since) if start - ready > self.basis.gap => (since + 1).clamp(ready, start),
+            _ => start,
+        };
+        let mut not_before = NEVER;
+        if outside > followed.max(submitted) {
+            not_before = arrival;
+        } else if followed + gap >= submitted + latency {
+            gap = arrival - followed;
+        } else {
+            latency = arrival - submitted;
+        }
+        if arrival - ready > JITTER {
+            self.unexplained.push((ready, arrival));
+        }
+
+        let op = &graph.trace.ops[id];
+        let kept =
+            kept_waits.get(kept_waits.partition_point(|&(op, _)| op < id)).filter(|&&(op, _)| op == id);
+        self.timings.ops.push(OpTiming {
+            op: id,
+            call: self.timings.calls.len(),
+            stream: op.stream,
+            length,
+            latency,
+            gap,
+            not_before: (not_before, NEVER),
+            uses,
+            is_in_graph,
+            is_pageable: op.is_pageable(),
+            kept_wait: kept.map(|&(_, cause)| cause),
+        });
+    }
+
+    /// A collective that lacks a rank ends no sooner than it did, since that rank may have been the last.
+    fn add_collectives(&mut self) {
+        for collective in &self.basis.trace().collectives {
+            let members: Vec<usize> = collective.ops.iter().filter_map(|&op| self.op_at(op)).collect();
+            let Some(last_start) = members.iter().map(|&at| self.traced[at].time.0).max() else { continue };
+            for &at in &members {
+                let end = self.traced[at].time.1;
+                self.timings.ops[at].length = end - last_start;
+                if !collective.is_whole {
+                    self.timings.ops[at].not_before.1 = end;
+                }
+            }
+            self.timings.collectives.push(members);
+        }
+    }
+
+    fn finish(mut self) -> Timings {
+        self.add_collectives();
+        let graph = self.basis.graph;
+        let span = intervals::hull(self.traced.iter().map(|op| op.time));
+        self.timings.unexplained = intervals::Intervals::from_iter(self.unexplained).length_within(span);
+        // A launch queue is at least as deep as the trace shows.
+        let launched = self.timings.ops.iter().filter(|op| !op.is_in_graph);
+        let pending =
+            launched.map(|op| (graph.times(graph.submitter[op.op]).start, graph.trace.ops[op.op].end));
+        self.timings.launch_queue = self.timings.launch_queue.max(intervals::peak(pending) + 2);
+        self.timings
+    }
+}

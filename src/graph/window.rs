@@ -1,0 +1,283 @@
+//! What of a trace counts, and for how much.
+//!
+//! Set-up between two phases does not count. A burst of a recording counts also for the launches after it that
+//! were only counted. And a long run is replayed in stretches, each of which stands for all those of its phase
+//! that took as long, so that every phase and every pause has its weight.
+
+use std::ops::Range;
+
+use super::{
+    link::{Graph, HostId},
+    steps::Steps,
+};
+use crate::{
+    base::{ids::Id, units::Ns},
+    trace::{
+        Counted, ThreadId,
+        intervals::{self, Interval, Intervals},
+    },
+};
+
+/// A run of up to this many calls and operations is replayed whole.
+const MOST_REPLAYED: usize = 100_000;
+/// A stretch has at least this many of them, several times what the launch queue holds,
+const LEAST_STRETCH: usize = 8_000;
+/// and this many steps, unless that is more than all that may be replayed.
+const LEAST_STEPS: usize = 4;
+/// Stretches whose times differ by less than this share stand for each other. It doubles until few enough remain.
+const ALIKE: f64 = 0.02;
+
+/// Calls that were all recorded, one after another.
+pub struct Part {
+    pub nodes: Range<usize>,
+    /// When their work ran.
+    pub time: Interval,
+    /// The time that it stands for, and how many times its own launches that has.
+    pub real_time: Ns,
+    pub weight: f64,
+    /// What those launches take when they are only counted, where some were.
+    pub unrecorded_time: Option<f64>,
+}
+
+pub struct Window {
+    pub(super) parts: Vec<Part>,
+    /// The rare pauses between bursts, each with the thread that launched last.
+    pub(super) pauses: Vec<(ThreadId, Interval)>,
+    pub(super) steps: Steps,
+}
+
+/// What one replay runs.
+pub struct Stretch {
+    pub nodes: Range<usize>,
+    /// The calls before this one only lead in, so that those after it find the GPU as they would.
+    pub measured_from: usize,
+    pub weight: f64,
+}
+
+impl Window {
+    pub fn new(graph: &Graph<'_>, steps: Steps) -> Self {
+        let mut window = Self { parts: Vec::new(), pauses: Vec::new(), steps };
+        match window.steps.issued().filter(|_| window.steps.set_up.is_some()) {
+            Some(issued) => issued.parts().iter().for_each(|&time| window.add_bursts(graph, time)),
+            None => window.add_bursts(graph, (Ns::MIN, Ns::MAX)),
+        }
+        window
+    }
+
+    pub fn span(&self) -> Ns {
+        let paused: Ns = self.pauses.iter().map(|&(_, time)| intervals::length(time)).sum();
+        paused + self.span_without_pauses()
+    }
+
+    pub fn span_without_pauses(&self) -> Ns {
+        self.parts.iter().map(|part| part.real_time).sum()
+    }
+
+    /// The times in which the window's work was recorded.
+    pub fn recorded(&self) -> Intervals {
+        self.parts.iter().map(|part| part.time).collect()
+    }
+
+    /// How many times its recorded launches the window has.
+    pub fn weight(&self) -> f64 {
+        let nodes = |part: &Part| part.nodes.len() as f64;
+        self.parts.iter().map(|part| part.weight * nodes(part)).sum::<f64>()
+            / self.parts.iter().map(nodes).sum::<f64>()
+    }
+
+    fn add_bursts(&mut self, graph: &Graph<'_>, issued: Interval) {
+        let trace = graph.trace;
+        let issued = (issued.0.max(trace.extent().0), issued.1.min(trace.extent().1 + 1));
+        let counted: Intervals = trace.counted.iter().map(|counted| (counted.start, counted.end)).collect();
+        let starts = self.steps.starts();
+        let first = self.parts.len();
+        for burst in counted.outside(issued) {
+            // Whole steps, where the burst has any.
+            let steps = &starts[starts.partition_point(|&start| start < burst.0)..];
+            let steps = &steps[..steps.partition_point(|&start| start < burst.1)];
+            let (from, to) = if let [first, .., last] = *steps { (first, last) } else { burst };
+            let from = if burst.0 == issued.0 { burst.0 } else { from };
+            let to = if burst.1 == issued.1 { burst.1 } else { to };
+            self.add_part(graph, node_at(graph, from)..node_at(graph, to));
+        }
+
+        for index in first + 1..self.parts.len() {
+            let next = &self.parts[index];
+            let (next_node, until) = (next.nodes.start, next.time.0);
+            let part = &mut self.parts[index - 1];
+            let last_call = graph.call(HostId::new(part.nodes.end - 1));
+            let between =
+                last_call.map_or(part.time.1, |call| call.start)..graph.times(HostId::new(next_node)).start;
+            let counted = trace.counted.iter().filter(|counted| between.contains(&counted.start));
+            let (pauses, busy): (Vec<&Counted>, Vec<&Counted>) =
+                counted.partition(|counted| counted.launches == 0);
+            let time = |all: &[&Counted]| all.iter().map(|counted| counted.end - counted.start).sum::<Ns>();
+            let counted_launches = busy.iter().map(|counted| counted.launches as f64).sum::<f64>();
+            let launches = count_launches(graph, part.nodes.start..next_node) + counted_launches;
+
+            part.real_time = (until - part.time.0 - time(&pauses)).max(part.real_time);
+            part.weight = (launches / count_launches(graph, part.nodes.clone()).max(1.0)).max(1.0);
+            part.unrecorded_time =
+                (!busy.is_empty()).then(|| time(&busy) as f64 * launches / counted_launches);
+            let thread = last_call.map_or(ThreadId::FIRST, |call| call.thread);
+            self.pauses.extend(pauses.iter().map(|pause| (thread, (pause.start, pause.end))));
+        }
+    }
+
+    fn add_part(&mut self, graph: &Graph<'_>, nodes: Range<usize>) {
+        let ops = &graph.submitted[graph.op_positions(nodes.clone())];
+        let (start, end) = intervals::hull(ops.iter().map(|&op| graph.trace.ops[op].interval()));
+        let start = self.parts.last().map_or(start, |last| start.max(last.time.1));
+        if start < end {
+            self.parts.push(Part {
+                nodes,
+                time: (start, end),
+                real_time: end - start,
+                weight: 1.0,
+                unrecorded_time: None,
+            });
+        }
+    }
+
+    pub(super) fn stretches(&self, graph: &Graph<'_>) -> Vec<Stretch> {
+        if self.parts.iter().map(|part| size(graph, part.nodes.clone())).sum::<usize>() <= MOST_REPLAYED {
+            let whole = |part: &Part| Stretch {
+                nodes: part.nodes.clone(),
+                measured_from: part.nodes.start,
+                weight: part.weight,
+            };
+            return self.parts.iter().map(whole).collect();
+        }
+        let mut pieces: Vec<Piece> = self.parts.iter().flat_map(|part| self.pieces(graph, part)).collect();
+        pieces.sort_by(|a, b| a.anchor.cmp(&b.anchor).then(a.pace.total_cmp(&b.pace)));
+        let mut alike = ALIKE;
+        loop {
+            let stretches = one_of_each(&pieces, alike);
+            let replayed: usize = stretches.iter().map(|stretch| size(graph, stretch.nodes.clone())).sum();
+            if replayed <= MOST_REPLAYED || alike > 1.0 {
+                return stretches;
+            }
+            alike *= 2.0;
+        }
+    }
+
+    /// Cuts a part between steps.
+    fn pieces(&self, graph: &Graph<'_>, part: &Part) -> Vec<Piece> {
+        let mut cuts = vec![(part.nodes.start, None)];
+        for found in &self.steps.loops {
+            let steps = found.starts.iter().map(|&start| (node_at(graph, start), Some(found.anchor)));
+            cuts.extend(steps.filter(|(node, _)| part.nodes.contains(node)));
+        }
+        cuts.push((part.nodes.end, None));
+        let cuts = with_long_steps_cut(graph, &cuts);
+
+        let mut pieces = Vec::new();
+        let (mut from, mut reached) = (0, part.time.0);
+        for to in 1..cuts.len() {
+            let nodes = cuts[from].0..cuts[to].0;
+            let size = size(graph, nodes.clone());
+            let is_enough =
+                size >= LEAST_STRETCH && (to - from >= LEAST_STEPS || size >= MOST_REPLAYED / LEAST_STEPS);
+            let ops = &graph.submitted[graph.op_positions(nodes.clone())];
+            if !(is_enough || cuts[to].1 != cuts[from].1 || to + 1 == cuts.len()) || ops.is_empty() {
+                continue;
+            }
+            let end = ops.iter().map(|&op| graph.trace.ops[op].end).fold(reached, Ns::max);
+            // The lead-in has all that was still pending, and a step more.
+            let mut lead_in = from.saturating_sub(1);
+            let begins = graph.times(HostId::new(nodes.start)).start;
+            while lead_in > 0 && from - lead_in < to - from && is_pending(graph, cuts[lead_in].0, begins) {
+                lead_in -= 1;
+            }
+            pieces.push(Piece {
+                stretch: Stretch {
+                    nodes: cuts[lead_in].0..nodes.end,
+                    measured_from: nodes.start,
+                    weight: part.weight,
+                },
+                time: (end - reached) as f64,
+                pace: (end - reached) as f64 / size as f64,
+                anchor: cuts[from].1,
+            });
+            (from, reached) = (to, end);
+        }
+        pieces
+    }
+}
+
+struct Piece {
+    stretch: Stretch,
+    time: f64,
+    /// The time for each call or operation.
+    pace: f64,
+    /// Tells its phase's loop from others.
+    anchor: Option<u32>,
+}
+
+/// `pieces` are by phase and pace. The longest of each run of like ones, weighted by the time of them all.
+fn one_of_each(pieces: &[Piece], alike: f64) -> Vec<Stretch> {
+    let mut stretches = Vec::new();
+    let mut rest = pieces;
+    while let Some(first) = rest.first() {
+        let count = rest
+            .iter()
+            .take_while(|piece| piece.anchor == first.anchor && piece.pace <= first.pace * (1.0 + alike))
+            .count();
+        let (group, later) = rest.split_at(count);
+        let time: f64 = group.iter().map(|piece| piece.time * piece.stretch.weight).sum();
+        let chosen = typical(group, time);
+        let Stretch { nodes, measured_from, .. } = &chosen.stretch;
+        stretches.push(Stretch {
+            nodes: nodes.clone(),
+            measured_from: *measured_from,
+            weight: time / chosen.time.max(1.0),
+        });
+        rest = later;
+    }
+    stretches
+}
+
+/// The one at the middle of their time.
+fn typical(group: &[Piece], time: f64) -> &Piece {
+    let mut left = time / 2.0;
+    let middle = group.iter().find(|piece| {
+        left -= piece.time * piece.stretch.weight;
+        left <= 0.0
+    });
+    middle.unwrap_or(&group[0])
+}
+
+/// Adds cuts to the steps that are too long to replay whole, as a run with no steps is.
+fn with_long_steps_cut(graph: &Graph<'_>, cuts: &[(usize, Option<u32>)]) -> Vec<(usize, Option<u32>)> {
+    let mut all = Vec::new();
+    for pair in cuts.windows(2) {
+        let nodes = pair[0].0..pair[1].0;
+        let is_long = size(graph, nodes.clone()) > MOST_REPLAYED;
+        let step = if is_long { LEAST_STRETCH / LEAST_STEPS } else { nodes.len().max(1) };
+        all.extend(nodes.step_by(step).map(|node| (node, pair[0].1)));
+    }
+    all.extend(cuts.last());
+    all
+}
+
+/// Whether the last work before a node had yet to end at `time`.
+fn is_pending(graph: &Graph<'_>, node: usize, time: Ns) -> bool {
+    let earlier = &graph.submitted[graph.op_positions(0..node)];
+    earlier.last().is_some_and(|&op| graph.trace.ops[op].end > time)
+}
+
+fn size(graph: &Graph<'_>, nodes: Range<usize>) -> usize {
+    nodes.len() + graph.op_positions(nodes).len()
+}
+
+/// The first call from a time on.
+fn node_at(graph: &Graph<'_>, time: Ns) -> usize {
+    let trace = graph.trace;
+    graph.nodes.partition_point(|node| {
+        node.call.map_or(graph.start_of_ops(node), |call| trace.calls[call].start) < time
+    })
+}
+
+fn count_launches(graph: &Graph<'_>, nodes: Range<usize>) -> f64 {
+    nodes.filter(|&node| graph.call(HostId::new(node)).is_some_and(|call| call.is_counted())).count() as f64
+}

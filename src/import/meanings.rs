@@ -1,0 +1,116 @@
+//! What the names of libraries' functions and kernels tell the diagnosis.
+
+/// Parts of the names of PyTorch's own operators and ranges. Their time is a part of issuing a step.
+const OPERATORS: &[&str] = &["::", "Optimizer.", "Backward", "Torch"];
+/// Of the functions in which a thread waits for workers that prepare its input,
+const WORKERS: &[&str] =
+    &["_MultiProcessingDataLoaderIter", "DataLoaderIter.__next__", "Future.result", "Iterator.next"];
+/// and of those in which it waits for a message, in lower case.
+const MESSAGES: &[&str] =
+    &["queue.get", "socket", "selector", "asyncio", "run_forever", "recv", "accept", "uvicorn", "grpc"];
+/// Of what makes or destroys a plan, a handle or a module.
+const SET_UPS: &[&str] = &[
+    "cufftPlan",
+    "cufftMakePlan",
+    "cufftXtMakePlan",
+    "cufftCreate",
+    "cufftDestroy",
+    "cublasCreate",
+    "cublasDestroy",
+    "cublasLtCreate",
+    "cublasLtDestroy",
+    "cusolverDnCreate",
+    "cusolverDnDestroy",
+    "cusolverSpCreate",
+    "cusolverSpDestroy",
+    "cusparseCreate",
+    "cusparseDestroy",
+    "cudnnCreate",
+    "cudnnDestroy",
+    "curandCreateGenerator",
+    "curandDestroyGenerator",
+    "cutensorCreate",
+    "cutensorDestroy",
+    "nvrtcCompile",
+    "cuModuleLoad",
+    "cuModuleUnload",
+];
+/// Of the operators that read a count back from the GPU, to size their result. Indexing by a mask calls the first.
+const GIVING_SHAPES: &[&str] = &["nonzero", "masked_select", "unique", "repeat_interleave"];
+const LIBRARY_KERNELS: &[&str] =
+    &["cublas", "gemm", "gemv", "cutlass", "nvjet", "cusolver", "cusparse", "cudnn", "fft", "trsm"];
+/// Of the kernels that do one small thing to every element, in PyTorch, JAX and CuPy, in lower case.
+const FUSABLE: &[&str] = &["elementwise", "reduce_kernel", "softmax", "_fusion", "wrapped_", "cupy_"];
+const F32_PRODUCTS: &[&str] = &["sgemm", "f32f32_f32f32_f32"];
+const TENSOR_CORES: &[&str] = &["tf32", "tensor", "s1688", "s16816"];
+
+fn has_any(name: &str, parts: &[&str]) -> bool {
+    parts.iter().any(|part| name.contains(part))
+}
+
+pub fn is_operator(range: &str) -> bool {
+    has_any(range, OPERATORS)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Awaited {
+    Workers,
+    Message,
+}
+
+/// What a thread waits for, if it waits in this function.
+pub fn awaited_in(function: &str) -> Option<Awaited> {
+    if has_any(function, WORKERS) && !function.contains("SingleProcess") {
+        Some(Awaited::Workers)
+    } else {
+        has_any(&function.to_lowercase(), MESSAGES).then_some(Awaited::Message)
+    }
+}
+
+/// Whether a function makes or destroys something that could be kept.
+pub fn sets_up(function: &str) -> bool {
+    SET_UPS.iter().any(|start| function.starts_with(start))
+}
+
+pub fn gives_shape(operator: &str) -> bool {
+    has_any(operator, GIVING_SHAPES) && !operator.contains(".py:")
+}
+
+pub fn syncs_device(function: &str) -> bool {
+    has_any(function, &["Device", "Ctx", "Thread"])
+}
+
+pub fn syncs_event(function: &str) -> bool {
+    function.contains("Event")
+}
+
+pub fn is_batch_copy(function: &str) -> bool {
+    function.contains("Batch")
+}
+
+pub fn is_library_kernel(kernel: &str) -> bool {
+    has_any(kernel, LIBRARY_KERNELS)
+}
+
+pub fn is_collective(kernel: &str) -> bool {
+    kernel.starts_with("nccl")
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum KernelFamily {
+    Fusable,
+    /// A matrix product in f32 that uses no tensor cores.
+    PlainF32Product,
+    Other,
+}
+
+pub fn kernel_family(kernel: &str) -> KernelFamily {
+    let kernel = kernel.to_lowercase();
+    if has_any(&kernel, F32_PRODUCTS) && !has_any(&kernel, TENSOR_CORES) {
+        KernelFamily::PlainF32Product
+    } else if has_any(&kernel, FUSABLE) && !kernel.starts_with("triton") {
+        KernelFamily::Fusable
+    } else {
+        KernelFamily::Other
+    }
+}
