@@ -49,6 +49,7 @@ pub fn begin(trace: &Path, devices: &[DeviceTrace], command: String) -> Record {
     };
     let mut record = Record::new(Origin::Imported, provenance(devices), command, about);
     record.planned_cases = devices.len();
+    record.is_recording = devices.iter().all(|device| device.is_recording);
     record
 }
 
@@ -104,6 +105,7 @@ pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> Result<CaseRe
     let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
     case.device = Some(number.to_string());
     case.missing_work = missing_work;
+    case.window = device.window;
     match prediction {
         Ok(prediction) => (case.forecast, case.close_ups) = (Some(prediction.forecast), prediction.close_ups),
         Err(NoForecast::CannotReplay) => {}

@@ -145,10 +145,7 @@ fn a_blocked_fix_says_first_what_must_change() {
     graph["blocked_by"] = json!([{"place": "net.py:7", "inside": "aten::nonzero", "why": "sync"}]);
     let text = shown(TORCH_KERNEL, json!({"gains": [graph]}));
     assert!(text.lines().nth(3).unwrap().starts_with("net.py:7, aten::nonzero waits for the GPU"), "{text}");
-    assert_has(
-        &text,
-        &["blocked by net.py:7", "1. graph first Change what would break the capture: net.py:7"],
-    );
+    assert_has(&text, &["blocked by net.py:7", "1. graph first Change what blocks it: net.py:7"]);
 }
 
 #[test]

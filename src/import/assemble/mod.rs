@@ -55,6 +55,10 @@ pub struct DeviceTrace {
     /// Those of the warnings which mean that some of the program's work is not in the trace.
     pub missing_work: Vec<String>,
     pub notes: Vec<String>,
+    /// The one of the notes that says which part of the file this is.
+    pub window: Option<String>,
+    /// It is concbench's own recording, and no profiler's file.
+    pub is_recording: bool,
 }
 
 /// One device's operations, each list in time order.
@@ -167,6 +171,8 @@ fn device_trace(
         missing_work: warnings.iter().filter(|w| w.means_missing_work()).map(ToString::to_string).collect(),
         warnings: warnings.iter().map(ToString::to_string).collect(),
         notes: notes.iter().map(ToString::to_string).collect(),
+        window: selection.note().map(|note| note.to_string()),
+        is_recording: recording.recorder.is_some(),
     }
 }
 

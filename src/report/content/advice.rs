@@ -267,7 +267,7 @@ fn blockers(gain: &Gain) -> String {
     if gain.blocked_by.len() > named.len() {
         named.push(format!("and {} more", gain.blocked_by.len() - named.len()));
     }
-    format!("Change what would break the capture: {}.", named.join("; "))
+    format!("Change what blocks it: {}.", named.join("; "))
 }
 
 fn latency<'a>(finding: &'a Finding, case: &CaseResult) -> Advice<'a> {
