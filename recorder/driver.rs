@@ -63,10 +63,6 @@ impl Driver {
         u32::from_le_bytes([uuid[0], uuid[1], uuid[2], uuid[3]])
     }
 
-    pub fn device_with(&self, identity: u32) -> Option<c_int> {
-        self.devices().into_iter().find(|&device| self.identity(device) == identity)
-    }
-
     /// The fields of a `device` line for each device.
     pub fn describe_devices(&self) -> Vec<String> {
         let mut lines = Vec::new();

@@ -8,11 +8,15 @@ use std::{
     ptr,
     sync::{
         Arc, Mutex, Once,
-        atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, Ordering::*},
+        atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering::*},
     },
 };
 
-use crate::os::{self, Ns, lock};
+use crate::{
+    os::{self, Ns, lock},
+    places::native::Stack,
+    sampler::State,
+};
 
 /// A thread that gets this far ahead of the log loses entries, which are counted.
 const MOST_ENTRIES: usize = 1 << 17;
@@ -23,7 +27,22 @@ const BYTES_FOR_A_NAME: usize = 64;
 
 /// A text's number in the log.
 pub type Name = u32;
+/// The number of a [`Definition::Site`] or a [`Definition::Stack`].
+pub type Site = Name;
 pub const NO_NAME: Name = 0;
+
+/// What is written once, and then goes by its number.
+#[derive(Clone, Copy)]
+pub enum Definition {
+    Name,
+    /// A place and a library function.
+    Site,
+    /// A kernel with its grid, its block and its needs.
+    Shape,
+    /// The path of a loaded file, and return addresses in such files. The parent makes sites of these.
+    Module,
+    Stack,
+}
 
 #[derive(Clone, Copy)]
 pub struct Call {
@@ -31,9 +50,10 @@ pub struct Call {
     pub end: Ns,
     pub correlation: u32,
     pub function: Name,
-    pub place: Name,
-    /// How much of the call went on finding its place.
+    pub site: Site,
+    /// How much of the call went on finding its site.
     pub own: u32,
+    pub is_captured: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -45,6 +65,43 @@ pub enum Entry {
         device: Option<u32>,
         stream: Option<u32>,
         event: Option<usize>,
+    },
+    /// One of the waits or records that a call stands for, in a stream or in all of a context's.
+    Order {
+        correlation: u32,
+        is_wait: bool,
+        device: Option<u32>,
+        stream: Option<u32>,
+        context: Option<u32>,
+        event: usize,
+    },
+    /// A launch was the collective with this number among its communicator's.
+    Collective {
+        correlation: u32,
+        communicator: u64,
+        number: u64,
+    },
+    HostFunction {
+        start: Ns,
+        end: Ns,
+        correlation: u32,
+    },
+    Node {
+        node: u64,
+        site: Site,
+    },
+    Clone {
+        node: u64,
+        original: u64,
+    },
+    Edge {
+        from: u64,
+        to: u64,
+    },
+    Counted {
+        start: Ns,
+        end: Ns,
+        launches: u64,
     },
     /// The runtime's call into the driver had a correlation of its own.
     Alias {
@@ -60,11 +117,13 @@ pub enum Entry {
         time: Ns,
         id: u64,
     },
-    /// Between two calls, the thread was seen at this place.
+    /// Between two calls, a thread was seen at this site and in this state.
     Seen {
         start: Ns,
         end: Ns,
-        place: Name,
+        thread: u32,
+        site: Site,
+        state: State,
     },
 }
 
@@ -73,14 +132,40 @@ pub struct Thread {
     pub id: u32,
     pub entries: Mutex<Vec<Entry>>,
     pub dropped: AtomicU64,
-    /// When its last call ended, or zero while it is in one.
+    /// When its last call ended, or [`Self::IN_CALL`].
     pub idle_since: AtomicU64,
+    pub last_call: AtomicU64,
+    /// The sampler sets it to [`Self::WATCHED`], and the next call to its own start.
+    pub gap_end: AtomicU64,
     /// The address of its state in Python, or zero.
     pub python: AtomicUsize,
+    /// In a Python program, it is a library's own thread, which works for the site `cause`.
+    pub is_helper: AtomicBool,
+    pub cause: AtomicU32,
+    pub last_stack: Mutex<Option<Arc<Stack>>>,
     pub has_ended: AtomicBool,
 }
 
 impl Thread {
+    pub const IN_CALL: Ns = 0;
+    pub const WATCHED: Ns = 1;
+
+    pub fn new(id: u32) -> Self {
+        Self { id, idle_since: AtomicU64::new(os::now()), ..Self::default() }
+    }
+
+    /// A call begins. Gives the time since the last one.
+    pub fn end_gap(&self, now: Ns) -> Ns {
+        let is_first = self.last_call.load(Relaxed) == 0;
+        let since = self.idle_since.load(Relaxed);
+        if self.gap_end.load(Relaxed) == Self::WATCHED {
+            self.gap_end.store(now, Relaxed);
+        }
+        self.idle_since.store(Self::IN_CALL, Relaxed);
+        self.last_call.store(now, Relaxed);
+        if is_first { Ns::MAX } else { now.saturating_sub(since) }
+    }
+
     pub fn push(&self, entry: Entry) {
         let mut entries = lock(&self.entries);
         if entries.len() < MOST_ENTRIES {
@@ -93,14 +178,19 @@ impl Thread {
 
 #[derive(Default)]
 struct Names {
-    numbers: HashMap<Box<[u8]>, Name>,
+    /// For each kind of definition.
+    numbers: [HashMap<Box<[u8]>, Name>; 5],
+    count: Name,
     bytes: usize,
-    unwritten: Vec<(Name, Box<[u8]>)>,
+    unwritten: Vec<(Definition, Name, Box<[u8]>)>,
 }
 
 #[derive(Default)]
 pub struct Journal {
     threads: Mutex<Vec<Arc<Thread>>>,
+    pub has_new_thread: AtomicBool,
+    /// For the entries that say whose they are.
+    pub shared: Thread,
     names: Mutex<Names>,
     /// What is lost because there are too many threads.
     pub dropped: AtomicU64,
@@ -167,13 +257,14 @@ impl Journal {
             self.dropped.fetch_add(1, Relaxed);
             return None;
         }
-        let thread = Arc::new(Thread { id: os::thread_id(), ..Thread::default() });
+        let thread = Arc::new(Thread::new(os::thread_id()));
         threads.push(Arc::clone(&thread));
+        self.has_new_thread.store(true, Relaxed);
         Some(Membership { journal: self, thread })
     }
 
     pub fn threads(&self) -> Vec<Arc<Thread>> {
-        lock(&self.threads).clone()
+        lock(&self.threads).iter().filter(|thread| !thread.has_ended.load(Acquire)).cloned().collect()
     }
 
     /// The threads that may have entries. One that has ended is given for the last time.
@@ -184,23 +275,28 @@ impl Journal {
         all
     }
 
-    /// The number of a text, or [`NO_NAME`] once the table is full.
     pub fn name(&self, text: &[u8]) -> Name {
+        self.define(Definition::Name, text)
+    }
+
+    /// The number of a text, or [`NO_NAME`] once the table is full.
+    pub fn define(&self, kind: Definition, text: &[u8]) -> Name {
         let mut names = lock(&self.names);
-        if let Some(&name) = names.numbers.get(text) {
+        if let Some(&name) = names.numbers[kind as usize].get(text) {
             return name;
         }
         if names.bytes > MOST_NAME_BYTES {
             return NO_NAME;
         }
-        let name = names.numbers.len() as Name + 1;
+        names.count += 1;
+        let name = names.count;
         names.bytes += text.len() + BYTES_FOR_A_NAME;
-        names.numbers.insert(text.into(), name);
-        names.unwritten.push((name, text.into()));
+        names.numbers[kind as usize].insert(text.into(), name);
+        names.unwritten.push((kind, name, text.into()));
         name
     }
 
-    pub fn take_new_names(&self) -> Vec<(Name, Box<[u8]>)> {
+    pub fn take_new_definitions(&self) -> Vec<(Definition, Name, Box<[u8]>)> {
         std::mem::take(&mut lock(&self.names).unwritten)
     }
 }

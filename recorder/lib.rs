@@ -12,8 +12,8 @@
 
 mod activity;
 mod calls;
-mod cost;
 mod cupti;
+mod demangle;
 mod driver;
 mod jobs;
 mod journal;
@@ -23,11 +23,13 @@ mod os;
 mod places;
 mod sampler;
 mod session;
+mod turns;
 mod variables;
 
 use std::{
     ffi::c_int,
-    panic::{AssertUnwindSafe, catch_unwind},
+    panic::{self, AssertUnwindSafe, catch_unwind},
+    sync::Once,
 };
 
 /// Runs what an entry point does. A panic loses a record, and not the user's program.
@@ -35,9 +37,16 @@ fn guarded<T: Default>(body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or_default()
 }
 
+/// The hook is that of this library's own copy of `std`, so a program in Rust keeps its own.
+fn silence_panics() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| panic::set_hook(Box::new(|_| {})));
+}
+
 /// The driver calls this while it initializes.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjection() -> c_int {
+    silence_panics();
     guarded(session::start);
     1
 }
@@ -45,17 +54,13 @@ extern "C" fn InitializeInjection() -> c_int {
 /// Each copy of NVTX in the program calls this on its first use.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjectionNvtx2(export_table: nvtx::GetExportTable) -> c_int {
+    silence_panics();
     c_int::from(guarded(|| nvtx::attach(export_table)))
 }
 
 /// And this on the first use of each of its extensions.
 #[unsafe(no_mangle)]
 extern "C" fn InitializeInjectionNvtxExtension(module: Option<&nvtx::payloads::ModuleInfo>) -> c_int {
+    silence_panics();
     c_int::from(guarded(|| module.is_some_and(nvtx::payloads::attach)))
-}
-
-/// concbench calls this in a process of its own. See [`cost::measure`].
-#[unsafe(no_mangle)]
-extern "C" fn concbench_measure_cost(device: u32, times: &mut [u64; 2]) -> bool {
-    guarded(|| cost::measure(device)).map(|measured| *times = measured).is_some()
 }

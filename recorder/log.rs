@@ -1,17 +1,20 @@
 //! A process's log: one record a line, as docs/record.md describes.
 
 use std::{
+    env,
+    ffi::OsStr,
     fmt::{self, Write as _},
-    fs::File,
+    fs::{self, File},
     io::{self, Write as _},
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     sync::atomic::Ordering::Relaxed,
 };
 
 use crate::{
-    journal::{Call, Entry, Journal},
+    demangle::demangle,
+    journal::{Call, Definition, Entry, Journal, Thread},
     os::{self, lock},
-    places::demangle,
 };
 
 pub struct Log {
@@ -55,25 +58,51 @@ impl Log {
 
     /// Takes what the program's threads have noted.
     pub fn drain(&mut self, journal: &Journal) {
-        let mut entries = std::mem::take(&mut self.spare);
         for thread in journal.threads_to_write() {
-            std::mem::swap(&mut entries, &mut lock(&thread.entries));
-            for entry in entries.drain(..) {
-                self.entry(thread.id, entry);
-            }
-            self.dropped(thread.dropped.swap(0, Relaxed));
+            self.drain_thread(&thread);
         }
-        self.spare = entries;
+        self.drain_thread(&journal.shared);
         if journal.has_seen_profiler.swap(false, Relaxed) {
             self.line(format_args!("profiler"));
         }
         self.dropped(journal.dropped.swap(0, Relaxed));
     }
 
+    fn drain_thread(&mut self, thread: &Thread) {
+        let mut entries = std::mem::take(&mut self.spare);
+        std::mem::swap(&mut entries, &mut lock(&thread.entries));
+        for entry in entries.drain(..) {
+            self.entry(thread.id, entry);
+        }
+        self.spare = entries;
+        self.dropped(thread.dropped.swap(0, Relaxed));
+    }
+
     fn entry(&mut self, thread: u32, entry: Entry) {
         match entry {
-            Entry::Call(Call { start, end, correlation, function, place, own }) => {
-                self.line(format_args!("call {start} {end} {thread} {correlation} {function} {place} {own}"));
+            Entry::Call(Call { start, end, correlation, function, site, own, is_captured }) => {
+                let word = if is_captured { "captured" } else { "call" };
+                let length = end - start;
+                self.line(format_args!(
+                    "{word} {start} {length} {thread} {correlation} {function} {site} {own}"
+                ));
+            }
+            Entry::Order { correlation, is_wait, device, stream, context, event } => {
+                let word = if is_wait { "wait" } else { "record" };
+                let (device, stream, context) = (Optional(device), Optional(stream), Optional(context));
+                self.line(format_args!("order {correlation} {word} {device} {stream} {context} {event}"));
+            }
+            Entry::Collective { correlation, communicator, number } => {
+                self.line(format_args!("collective {correlation} {communicator} {number}"));
+            }
+            Entry::HostFunction { start, end, correlation } => {
+                self.line(format_args!("function {start} {} {correlation}", end - start));
+            }
+            Entry::Node { node, site } => self.line(format_args!("node {node} {site}")),
+            Entry::Clone { node, original } => self.line(format_args!("clone {node} {original}")),
+            Entry::Edge { from, to } => self.line(format_args!("edge {from} {to}")),
+            Entry::Counted { start, end, launches } => {
+                self.line(format_args!("counted {start} {} {launches}", end - start));
             }
             Entry::Link { correlation, device, stream, event } => {
                 let (device, stream, event) = (Optional(device), Optional(stream), Optional(event));
@@ -84,8 +113,8 @@ impl Log {
                 self.line(format_args!("open {time} {id} {thread} {name}"))
             }
             Entry::RangeClosed { time, id } => self.line(format_args!("close {time} {id}")),
-            Entry::Seen { start, end, place } => {
-                self.line(format_args!("seen {start} {end} {thread} {place}"))
+            Entry::Seen { start, end, thread, site, state } => {
+                self.line(format_args!("seen {start} {} {thread} {site} {}", end - start, state.word()))
             }
         }
     }
@@ -97,8 +126,15 @@ impl Log {
             let first_line = self.pending.find('\n').map_or(0, |end| end + 1);
             text.extend(self.pending.drain(..first_line));
         }
-        for (name, bytes) in Journal::current().take_new_names() {
-            let _ = writeln!(text, "name {name} {}", demangle(&bytes).replace(char::is_control, " "));
+        for (kind, number, bytes) in Journal::current().take_new_definitions() {
+            let (word, meaning) = match kind {
+                Definition::Name => ("name", demangle(&bytes)),
+                Definition::Module => ("module", whole_path(&bytes)),
+                Definition::Site => ("site", String::from_utf8_lossy(&bytes).into_owned()),
+                Definition::Shape => ("shape", String::from_utf8_lossy(&bytes).into_owned()),
+                Definition::Stack => ("stack", String::from_utf8_lossy(&bytes).into_owned()),
+            };
+            let _ = writeln!(text, "{word} {number} {}", meaning.replace(char::is_control, " "));
         }
         text += &self.pending;
         self.pending.clear();
@@ -109,4 +145,11 @@ impl Log {
         // The file is not kept open: a program may close descriptors that it does not know, and reuse them.
         File::options().create(true).append(true).open(&self.path)?.write_all(text.as_bytes())
     }
+}
+
+/// The loader gives the program itself no path, and others the one that they were opened by.
+fn whole_path(module: &[u8]) -> String {
+    let path =
+        if module.is_empty() { env::current_exe() } else { fs::canonicalize(OsStr::from_bytes(module)) };
+    path.map_or_else(|_| String::from_utf8_lossy(module).into_owned(), |path| path.display().to_string())
 }

@@ -7,10 +7,12 @@ use std::{
 
 /// Nanoseconds.
 pub type Ns = u64;
+pub const MS: Ns = 1_000_000;
 
 const CLOCK_MONOTONIC: c_int = 1;
 const SYS_GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };
 const SIG_SETMASK: c_int = 2;
+const RTLD_DL_SYMENT: c_int = 1;
 
 #[repr(C)]
 struct Timespec {
@@ -22,6 +24,13 @@ struct Timespec {
 struct Span {
     start: usize,
     length: usize,
+}
+
+#[repr(C)]
+struct Symbol {
+    name_kind_and_section: u64,
+    value: usize,
+    size: usize,
 }
 
 type SignalSet = [u64; 16];
@@ -38,6 +47,7 @@ unsafe extern "C" {
         from_count: c_ulong,
         flags: c_ulong,
     ) -> isize;
+    fn dladdr1(address: usize, info: *mut [usize; 4], symbol: *mut *const Symbol, flags: c_int) -> c_int;
     pub safe fn atexit(handler: extern "C" fn()) -> c_int;
     pub safe fn pthread_atfork(
         before: Option<extern "C" fn()>,
@@ -48,10 +58,20 @@ unsafe extern "C" {
 
 /// The monotonic clock, which reads the same in every process.
 pub extern "C" fn now() -> Ns {
+    read_clock(CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+pub fn read_clock(clock: c_int) -> Option<Ns> {
     let mut time = Timespec { seconds: 0, nanoseconds: 0 };
     // SAFETY: the pointer is to a local of the right type.
-    unsafe { clock_gettime(CLOCK_MONOTONIC, &mut time) };
-    (time.seconds * 1_000_000_000 + time.nanoseconds) as Ns
+    let status = unsafe { clock_gettime(clock, &mut time) };
+    (status == 0).then_some((time.seconds * 1_000_000_000 + time.nanoseconds) as Ns)
+}
+
+/// Spreads an address's bits over a whole word.
+pub fn scramble(word: u64) -> u64 {
+    const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+    word.wrapping_mul(GOLDEN_RATIO).rotate_left(26)
 }
 
 pub fn thread_id() -> u32 {
@@ -61,10 +81,22 @@ pub fn thread_id() -> u32 {
 
 /// Copies this process's own memory through the kernel, so that a stale address is no crash.
 pub fn read_memory(address: usize, bytes: &mut [u8]) -> Option<()> {
+    read_spans(&[Span { start: address, length: bytes.len() }], bytes)
+}
+
+/// Reads a word at each address in the same way, with one call.
+pub fn read_words<const N: usize>(addresses: [usize; N]) -> Option<[usize; N]> {
+    const WORD: usize = size_of::<usize>();
+    let mut words = [[0; WORD]; N];
+    read_spans(&addresses.map(|start| Span { start, length: WORD }), words.as_flattened_mut())?;
+    Some(words.map(usize::from_ne_bytes))
+}
+
+fn read_spans(from: &[Span], bytes: &mut [u8]) -> Option<()> {
     let to = Span { start: bytes.as_mut_ptr() as usize, length: bytes.len() };
-    let from = Span { start: address, length: bytes.len() };
-    // SAFETY: it writes only to `bytes`, and the kernel checks the other address.
-    let copied = unsafe { process_vm_readv(std::process::id() as c_int, &to, 1, &from, 1, 0) };
+    let process = std::process::id() as c_int;
+    // SAFETY: it writes only to `bytes`, and the kernel checks the other addresses.
+    let copied = unsafe { process_vm_readv(process, &to, 1, from.as_ptr(), from.len() as c_ulong, 0) };
     (copied == bytes.len() as isize).then_some(())
 }
 
@@ -81,6 +113,16 @@ pub fn read_text(mut address: usize, most: usize) -> Option<Vec<u8>> {
     }
     text.truncate(text.iter().take(most).take_while(|&&byte| byte != 0).count());
     Some(text)
+}
+
+/// The size of the exported variable at an address.
+pub fn size_of_symbol(address: usize) -> Option<usize> {
+    let mut symbol = std::ptr::null();
+    // SAFETY: both places have the C library's sizes, and on success the symbol is null or the loader's.
+    unsafe {
+        let is_found = dladdr1(address, &mut [0; 4], &mut symbol, RTLD_DL_SYMENT) != 0;
+        symbol.as_ref().filter(|_| is_found).map(|symbol| symbol.size)
+    }
 }
 
 /// Starts a thread that receives none of the program's signals. Says whether it could.

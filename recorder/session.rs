@@ -1,7 +1,7 @@
 //! A recording from start to end, and the thread that writes its log as the program runs.
 
 use std::{
-    env,
+    env, fs,
     path::Path,
     sync::{
         Condvar, Mutex, PoisonError,
@@ -12,22 +12,34 @@ use std::{
 
 use crate::{
     activity::Activity,
-    calls::Calls,
+    calls::{Calls, Following, gate},
     cupti::{Cupti, find, why_refused},
+    demangle,
     driver::Driver,
     guarded,
     journal::Journal,
     log::Log,
     os::{self, Ns, lock},
-    places, sampler, variables,
+    places::{self, python::Interpreter},
+    sampler::{self, Sampler},
+    turns::{self, LAUNCHES, Schedule},
+    variables,
 };
 
 /// A crash or `_exit` loses about this much.
 const WRITE_EVERY: Duration = Duration::from_millis(50);
 /// How long a program that exits waits for the last records.
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(5);
-/// About four million records. It bounds the disk, and the memory of the analysis.
+/// A callback costs a quick attribute 0.2 µs. So many between two writes, with no slow one, would cost the
+/// program 1%, and then attributes are left alone for a while.
+const MANY_QUICK_ATTRIBUTES: u32 = 2500;
+const REST_FOR_ATTRIBUTES: Ns = 1000 * os::MS;
+const ATTEMPTS_TO_SWITCH_OFF: usize = 4;
+/// About five million records. It bounds the disk, and the memory of the analysis.
 const MOST_LOG_BYTES: usize = 256 << 20;
+/// A program that has retired this many graphs since its last burst began makes them all the time. Following
+/// their nodes would slow it while it is only counted, and they would be gone by the next burst.
+const MANY_RETIRED_GRAPHS: u32 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -50,6 +62,11 @@ struct Session {
     from: Option<Ns>,
     until: Option<Ns>,
     has_described_devices: bool,
+    sampler: Option<&'static Mutex<Sampler>>,
+    /// `None` if everything is to be recorded.
+    schedule: Option<Schedule>,
+    follows_graph_nodes: bool,
+    attributes_rest_until: Option<Ns>,
 }
 
 /// Says whether a recording has begun.
@@ -99,9 +116,10 @@ impl Session {
             return Err(find::CUPTI.why_not(&target));
         };
         let cupti: &'static Cupti = Box::leak(Box::new(cupti));
-        let calls = Calls::subscribe(cupti).map_err(why_refused)?;
+        let calls =
+            Calls::subscribe(cupti, driver.as_ref().map(|driver| driver.library)).map_err(why_refused)?;
         let activity = Activity::prepare(cupti).map_err(why_refused)?;
-        places::prepare();
+        demangle::prepare();
         let mut session = Self {
             activity,
             calls,
@@ -110,29 +128,151 @@ impl Session {
             from: Some(number_in(variables::RECORD_FROM).unwrap_or(0)),
             until: number_in(variables::RECORD_UNTIL),
             has_described_devices: false,
+            sampler: None,
+            schedule: env::var_os(variables::RECORD_WHOLE).is_none().then(Schedule::new),
+            follows_graph_nodes: false,
+            attributes_rest_until: None,
         };
-        session.log.line(format_args!("cupti {} {}", cupti.version(), cupti.path.display()));
-        if let Some(connections) = number_in("CUDA_DEVICE_MAX_CONNECTIONS") {
-            session.log.line(format_args!("connections {connections}"));
+        session.describe_process(cupti);
+        // The thread that starts CUDA may leave all its calls to a library's threads.
+        if let Some(interpreter) = Interpreter::get() {
+            Journal::current()
+                .with_thread(|thread| thread.python.store(interpreter.state_of_this_thread(), Relaxed));
         }
+        // Graphs are made long before a delayed recording begins.
+        session.follow_graph_nodes(true);
         session.begin_if_due()?;
         // From here on the parent knows of this process, however soon it ends.
         let _ = session.log.write();
         Ok(session)
     }
 
+    fn describe_process(&mut self, cupti: &Cupti) {
+        let log = &mut self.log;
+        log.line(format_args!("cupti {}", cupti.version()));
+        if let Some(connections) = number_in("CUDA_DEVICE_MAX_CONNECTIONS") {
+            log.line(format_args!("connections {connections}"));
+        }
+        if let Some((rank, size)) =
+            variables::RANKS.iter().find_map(|[rank, size]| Some((number_in(rank)?, size)))
+        {
+            let size = number_in(size).map_or("-".to_owned(), |size| size.to_string());
+            let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default();
+            log.line(format_args!("rank {rank} {size} {}", host.trim()));
+        }
+        if places::is_python_hidden() {
+            log.line(format_args!("hidden lines"));
+        }
+        if !sampler::can_see_states() {
+            log.line(format_args!("hidden states"));
+        }
+        if !self.activity.is_sturdy {
+            log.line(format_args!("hidden cost"));
+        }
+    }
+
     fn begin_if_due(&mut self) -> Result<(), String> {
         if self.from.take_if(|from| *from <= os::now()).is_some() {
-            self.calls.switch(true);
-            self.activity.switch_on().map_err(why_refused)?;
-            sampler::start();
+            self.calls.follow(Following::Everything);
+            let switched = gate::while_closed(|| self.activity.switch_on());
+            switched.unwrap_or_else(|| self.activity.switch_on()).map_err(why_refused)?;
+            self.sampler = Some(sampler::start());
         }
         Ok(())
+    }
+
+    fn follow_graph_nodes(&mut self, is_on: bool) {
+        if std::mem::replace(&mut self.follows_graph_nodes, is_on) != is_on {
+            self.calls.follow_graph_nodes(is_on);
+        }
+    }
+
+    fn spare_quick_attributes(&mut self) {
+        let now = os::now();
+        let following = if self.calls.take_quick_attributes() >= MANY_QUICK_ATTRIBUTES {
+            self.attributes_rest_until = Some(now + REST_FOR_ATTRIBUTES);
+            Following::AllButAttributes
+        } else if self.attributes_rest_until.take_if(|until| *until <= now).is_some() {
+            Following::Everything
+        } else {
+            return;
+        };
+        if !turns::is_counting() {
+            gate::while_closed(|| self.calls.follow(following));
+        }
+    }
+
+    fn take_turns(&mut self) -> Result<(), String> {
+        let (Some(schedule), Some(sampler)) = (&mut self.schedule, self.sampler) else { return Ok(()) };
+        let bytes = self.log.bytes_written;
+        if schedule.is_change_due(bytes) {
+            let has_changed =
+                if turns::is_counting() { self.begin_burst(sampler)? } else { self.end_burst(sampler) };
+            if let Some(schedule) = self.schedule.as_mut().filter(|_| has_changed) {
+                schedule.note_change(bytes);
+            }
+        }
+        if turns::is_counting()
+            && self.follows_graph_nodes
+            && self.calls.retired_graphs() >= MANY_RETIRED_GRAPHS
+        {
+            gate::while_closed(|| self.follow_graph_nodes(false));
+        }
+        Ok(())
+    }
+
+    /// Says whether it could. The time of the switch is outside the burst.
+    fn begin_burst(&mut self, sampler: &Mutex<Sampler>) -> Result<bool, String> {
+        let switched = gate::while_closed(|| {
+            self.calls.follow(Following::Everything);
+            self.follow_graph_nodes(true);
+            self.activity.switch_on().map_err(why_refused)?;
+            if let Some(correlations) = self.calls.correlations() {
+                self.activity.remember_burst(correlations);
+            }
+            self.calls.begin_burst();
+            let mut sampler = lock(sampler);
+            sampler.end_turn();
+            for thread in Journal::current().threads() {
+                thread.idle_since.store(os::now(), Relaxed);
+            }
+            LAUNCHES.end_counting();
+            Ok(())
+        });
+        switched.transpose().map(|switched| switched.is_some())
+    }
+
+    fn end_burst(&mut self, sampler: &Mutex<Sampler>) -> bool {
+        let switched = gate::while_closed(|| {
+            let mut sampler = lock(sampler);
+            sampler.end_turn();
+            LAUNCHES.begin_counting();
+            drop(sampler);
+            self.activity.switch_off();
+            self.calls.follow(Following::Launches);
+        });
+        switched.is_some()
+    }
+
+    /// For a program that runs on. If it is never between calls, CUPTI stays on, and its records are thrown away.
+    fn switch_off(&mut self) {
+        for _ in 0..ATTEMPTS_TO_SWITCH_OFF {
+            let switched = gate::while_closed(|| {
+                self.activity.switch_off();
+                self.calls.follow(Following::Nothing);
+                self.follow_graph_nodes(false);
+            });
+            if switched.is_some() {
+                return;
+            }
+            std::thread::sleep(WRITE_EVERY);
+        }
     }
 
     fn run(mut self) {
         guarded(|| self.follow());
         Journal::current().is_closed.store(true, Relaxed);
+        self.activity.discard_from_now_on();
         *lock(&STAGE) = Stage::Finished;
         STAGE_CHANGED.notify_all();
     }
@@ -148,20 +288,24 @@ impl Session {
             if self.log.bytes_written > MOST_LOG_BYTES {
                 break "limit";
             }
-            if let Err(problem) = self.begin_if_due() {
-                self.log.line(format_args!("problem {problem}"));
-                break "problem";
-            }
             self.activity.flush();
             self.collect();
             if self.log.write().is_err() {
                 break "disk";
             }
+            self.spare_quick_attributes();
+            if let Err(problem) = self.begin_if_due().and_then(|()| self.take_turns()) {
+                self.log.line(format_args!("problem {problem}"));
+                break "problem";
+            }
         };
         let time = os::now();
+        LAUNCHES.log_last();
+        if let Some(sampler) = self.sampler {
+            lock(sampler).end_turn();
+        }
         if ending != "exit" {
-            self.calls.switch(false);
-            self.activity.switch_off();
+            self.switch_off();
         }
         self.activity.flush_last();
         self.collect();
@@ -181,7 +325,8 @@ impl Session {
                 self.log.line(format_args!("device {device}"));
             }
         }
-        self.activity.drain(&mut self.log);
+        let calls = self.calls;
+        self.activity.drain(&mut self.log, || calls.correlations());
         self.log.drain(journal);
     }
 }

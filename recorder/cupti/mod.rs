@@ -23,6 +23,7 @@ pub type BufferCompleted = unsafe extern "C" fn(Handle, u32, buffer: *mut u8, si
 
 /// The functions that take no pointer are safe to call.
 pub struct Cupti {
+    #[allow(dead_code, reason = "only the main crate tells where it is")]
     pub path: PathBuf,
     pub enable: extern "C" fn(kind: u32) -> Status,
     pub disable: extern "C" fn(kind: u32) -> Status,
@@ -39,6 +40,8 @@ pub struct Cupti {
     get_callback_name: unsafe extern "C" fn(u32, u32, *mut *const c_char) -> Status,
     get_stream_id: unsafe extern "C" fn(Handle, Handle, u8, *mut u32) -> Status,
     get_device_id: unsafe extern "C" fn(Handle, *mut u32) -> Status,
+    get_context_id: Option<unsafe extern "C" fn(Handle, *mut u32) -> Status>,
+    get_node_id: Option<unsafe extern "C" fn(Handle, *mut u64) -> Status>,
 }
 
 /// The right to callbacks, which only one tool in a process has.
@@ -79,6 +82,8 @@ impl Cupti {
                 get_callback_name: library.function(c"cuptiGetCallbackName")?,
                 get_stream_id: library.function(c"cuptiGetStreamIdEx")?,
                 get_device_id: library.function(c"cuptiGetDeviceId")?,
+                get_context_id: library.function(c"cuptiGetContextId"),
+                get_node_id: library.function(c"cuptiGetGraphNodeId"),
             })
         }
     }
@@ -145,6 +150,24 @@ impl Cupti {
         // SAFETY: the caller's promise.
         (unsafe { (self.get_stream_id)(context, stream, u8::from(is_per_thread), &mut id) } == 0)
             .then_some(id)
+    }
+
+    /// # Safety
+    /// The handle must be null or the driver's.
+    pub unsafe fn context_id(&self, context: Handle) -> Option<u32> {
+        let mut id = 0;
+        // SAFETY: the caller's promise.
+        (!context.is_null() && unsafe { self.get_context_id?(context, &mut id) } == 0).then_some(id)
+    }
+
+    /// The id that a graph's node has in records.
+    ///
+    /// # Safety
+    /// The handle must be null or the driver's.
+    pub unsafe fn node_id(&self, node: Handle) -> Option<u64> {
+        let mut id = 0;
+        // SAFETY: the caller's promise.
+        (!node.is_null() && unsafe { self.get_node_id?(node, &mut id) } == 0).then_some(id)
     }
 
     /// # Safety

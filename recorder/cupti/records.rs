@@ -32,6 +32,10 @@ pub const FLAG_FLUSH_FORCED: u32 = 1;
 pub const THREAD_ID_TYPE_SYSTEM: u32 = 1;
 pub const CB_DOMAIN_DRIVER_API: u32 = 1;
 pub const CB_DOMAIN_RUNTIME_API: u32 = 2;
+pub const CB_DOMAIN_RESOURCE: u32 = 3;
+pub const CBID_RESOURCE_GRAPHNODE_CREATED: u32 = 13;
+pub const CBID_RESOURCE_GRAPHNODE_DEPENDENCY_CREATED: u32 = 15;
+pub const CBID_RESOURCE_GRAPHNODE_CLONED: u32 = 20;
 pub const API_ENTER: u32 = 0;
 pub const ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED: u32 = 39;
 
@@ -88,6 +92,9 @@ pub struct Memcpy {
     pub context_id: u32,
     pub stream_id: u32,
     pub correlation_id: u32,
+    pub runtime_correlation_id: u32,
+    pub reserved0: u64,
+    pub graph_node_id: u64,
 }
 
 /// A copy between two devices.
@@ -109,6 +116,8 @@ pub struct MemcpyPtoP {
     pub dst_device_id: u32,
     pub dst_context_id: u32,
     pub correlation_id: u32,
+    pub reserved0: u64,
+    pub graph_node_id: u64,
 }
 
 #[repr(C)]
@@ -171,6 +180,24 @@ pub struct CallbackData {
     pub context_uid: u32,
     pub correlation_data: *mut u64,
     pub correlation_id: u32,
+}
+
+/// What a callback on a graph's node learns.
+#[repr(C)]
+pub struct ResourceData {
+    pub context: *mut c_void,
+    pub resource_handle: *mut c_void,
+    pub resource_descriptor: *const GraphData,
+}
+
+#[repr(C)]
+pub struct GraphData {
+    pub graph: *mut c_void,
+    pub original_graph: *mut c_void,
+    pub node: *mut c_void,
+    pub original_node: *mut c_void,
+    pub node_type: u32,
+    pub dependency: *mut c_void,
 }
 
 pub enum Record<'a> {

@@ -4,7 +4,7 @@ pub mod payloads;
 
 use std::{
     borrow::Cow,
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::{BTreeMap, BTreeSet},
     ffi::{CStr, CString, c_char, c_int, c_uint},
     sync::{
@@ -18,6 +18,7 @@ use crate::{
     jobs::Jobs,
     journal::{Entry, Journal},
     os::{self, Ns, lock},
+    turns,
 };
 
 const ETID_CALLBACKS: u32 = 1;
@@ -71,11 +72,16 @@ struct Range {
     id: u64,
     start: Ns,
     payload: Option<f64>,
+    /// One that opens while launches are only counted is logged if it lasts into a burst. Until then it keeps
+    /// its name, and the turn.
+    unlogged: Option<(Box<[u8]>, u32)>,
 }
 
 thread_local! {
     /// A stack for each domain. A range that is not followed still takes its place.
     static PUSHED: RefCell<BTreeMap<Domain, Vec<Option<Range>>>> = const { RefCell::new(BTreeMap::new()) };
+    /// The communicator and the number of the collective that the thread has asked for, and not yet launched.
+    static COLLECTIVE: Cell<Option<(u64, u64)>> = const { Cell::new(None) };
 }
 static STARTED: Mutex<BTreeMap<u64, Range>> = Mutex::new(BTreeMap::new());
 
@@ -131,25 +137,59 @@ fn open(label: &Label<'_>) -> Option<Range> {
             return None;
         }
         jobs.begin();
-        return Some(Range { id: NEXT_ID.fetch_add(1, Relaxed), start: os::now(), payload: label.payload });
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        return Some(Range { id, start: os::now(), payload: label.payload, unlogged: None });
     }
-    let journal = Journal::current();
-    if journal.is_closed.load(Relaxed) {
+    if Journal::current().is_closed.load(Relaxed) {
         return None;
     }
-    let name = journal.name(&label.name);
-    let range = Range { id: NEXT_ID.fetch_add(1, Relaxed), start: os::now(), payload: None };
-    journal.with_thread(|thread| thread.push(Entry::RangeOpened { time: range.start, id: range.id, name }));
+    if let Some(communicator) = label.communicator.filter(|_| !label.name.starts_with(b"ncclComm")) {
+        number_collective(communicator);
+    }
+    let mut range =
+        Range { id: NEXT_ID.fetch_add(1, Relaxed), start: os::now(), payload: None, unlogged: None };
+    let turn = turns::current();
+    if turns::is_counting() {
+        range.unlogged = Some((label.name.as_ref().into(), turn));
+    } else {
+        log_opening(&range, &label.name);
+    }
     Some(range)
+}
+
+fn log_opening(range: &Range, name: &[u8]) {
+    let journal = Journal::current();
+    let name = journal.name(name);
+    journal.with_thread(|thread| thread.push(Entry::RangeOpened { time: range.start, id: range.id, name }));
 }
 
 fn close(range: &Range) {
     if let Some(jobs) = Jobs::get() {
-        jobs.end(range.start, range.payload);
-    } else {
-        let entry = Entry::RangeClosed { time: os::now(), id: range.id };
-        Journal::current().with_thread(|thread| thread.push(entry));
+        return jobs.end(range.start, range.payload);
     }
+    match &range.unlogged {
+        Some((_, turn)) if *turn == turns::current() => return,
+        Some((name, _)) => log_opening(range, name),
+        None => {}
+    }
+    let entry = Entry::RangeClosed { time: os::now(), id: range.id };
+    Journal::current().with_thread(|thread| thread.push(entry));
+}
+
+/// Every rank gives a collective the same number, whichever of them it records.
+fn number_collective(communicator: u64) {
+    static COUNTS: Mutex<BTreeMap<u64, u64>> = Mutex::new(BTreeMap::new());
+    let mut counts = lock(&COUNTS);
+    if counts.len() < MOST_KEPT {
+        let count = counts.entry(communicator).or_default();
+        *count += 1;
+        COLLECTIVE.set(Some((communicator, *count)).filter(|_| !turns::is_counting()));
+    }
+}
+
+/// The collective that the calling thread's launch is for, if it is for one.
+pub fn take_collective() -> Option<(u64, u64)> {
+    COLLECTIVE.take()
 }
 
 /// Gives the range's depth, from zero.

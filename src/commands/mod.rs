@@ -24,16 +24,13 @@ mod show;
 pub mod unstable;
 mod validate;
 
-use std::{io, path::PathBuf, process::ExitCode};
+use std::{io, process::ExitCode};
 
 use clap::{CommandFactory, Parser, Subcommand};
 
 use self::console::{Ending, print, tell};
 use crate::{
-    backend::{
-        gpu::{mps, worker},
-        program::launch_cost,
-    },
+    backend::gpu::{mps, worker},
     base::{
         error::{Error, Result},
         os,
@@ -92,17 +89,12 @@ enum Verb {
     },
     #[command(hide = true)]
     InternalMps,
-    #[command(hide = true)]
-    InternalLaunchCost {
-        library: PathBuf,
-        gpu: u32,
-    },
 }
 
 impl Verb {
     /// Whether this is a process that concbench started itself, and will stop itself.
     fn is_internal(&self) -> bool {
-        matches!(self, Self::InternalWorker { .. } | Self::InternalMps | Self::InternalLaunchCost { .. })
+        matches!(self, Self::InternalWorker { .. } | Self::InternalMps)
     }
 }
 
@@ -144,7 +136,6 @@ fn dispatch(verb: Verb) -> Result<Ending> {
         Verb::Completions { shell } => print_completions(shell),
         Verb::InternalWorker { device, mps } => internal_ending(worker::serve(device, mps)),
         Verb::InternalMps => internal_ending(mps::keep()),
-        Verb::InternalLaunchCost { library, gpu } => internal_ending(launch_cost::serve(&library, gpu)),
     }
 }
 

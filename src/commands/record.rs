@@ -1,8 +1,9 @@
 //! `concbench record`: running the user's program under the recorder, and diagnosing it.
 
 use std::{
+    env,
     ffi::OsString,
-    fs::File,
+    fs::{self, File},
     path::{Path, PathBuf},
 };
 
@@ -16,6 +17,7 @@ use crate::{
     backend::program::{
         recording::{Logs, Recording, Schedule},
         running::Running,
+        variables,
     },
     base::{
         error::{Error, Result},
@@ -36,7 +38,7 @@ use crate::{
 With no --range, --from or --to, it finds the steady part. The program's output goes to stderr.
 If the program fails, the exit code is 3.")]
 pub struct Args {
-    /// Also save the recording, for `concbench analyze`
+    /// Also save the recording, for `concbench analyze`. {host} and {rank} in its name are filled in
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
     /// Begin to record this long after the program starts
@@ -67,28 +69,61 @@ pub fn run(args: &Args) -> Result<Ending> {
     for word in args.command.iter().map(Path::new).filter(|word| word.is_file()) {
         outputs.protect(word, "is part of the command");
     }
-    let trace_file = outputs.optional("--trace", args.trace.as_deref(), Kind::Recording)?;
+    let trace_path = args.trace.as_deref().map(fill_in).transpose()?;
+    let trace_file = outputs.optional("--trace", trace_path.as_deref(), Kind::Recording)?;
     let diagnosis = Diagnosis::prepare(&args.options, &mut outputs)?;
 
     os::catch_interrupts();
-    let mut recording =
-        Recording::start(&args.command, Schedule { delay: args.delay, duration: args.duration }, &tell)?;
+    let mut recording = Recording::start(
+        &args.command,
+        Schedule {
+            delay: args.delay,
+            duration: args.duration,
+            is_whole: args.duration.is_some() || !diagnosis.window().is_open(),
+        },
+        &tell,
+    )?;
     recording.wait(&tell);
     let is_over = recording.program.has_ended();
     let logs = recording.collect();
     let mut program = recording.into_program();
     if is_over {
-        // One that cut the test launch short must not cost the recording. Nothing is left to clear away now.
+        // One that came while the logs were read must not cost the recording. Nothing is left to clear away now.
         program.interrupt = program.interrupt.or(os::take_interrupt());
         os::exit_on_interrupt();
     }
 
-    let concluded = conclude(args, logs, &program, trace_file.as_ref(), &diagnosis);
+    let concluded =
+        conclude(args, logs, &program, trace_path.as_deref().zip(trace_file.as_ref()), &diagnosis);
     if !program.has_ended() {
         tell("the recording is over, and the program runs on; Ctrl-C stops it");
         program.wait(None, &tell);
     }
     Ok(ending(&program, concluded))
+}
+
+/// One command line can then save a file for each host or rank of a job.
+fn fill_in(path: &Path) -> Result<PathBuf> {
+    let Some(mut name) = path.to_str().map(str::to_owned) else { return Ok(path.to_owned()) };
+    if name.contains("{host}") {
+        let host = fs::read_to_string("/proc/sys/kernel/hostname");
+        let host = host.map_err(|why| {
+            Error::Machine(format!("--trace has {{host}}, and the host's name cannot be read: {why}"))
+        })?;
+        name = name.replace("{host}", host.trim());
+    }
+    if name.contains("{rank}") {
+        let rank = variables::RANKS.iter().find_map(|[rank, _]| env::var(rank).ok()?.parse::<u32>().ok());
+        let rank = rank.ok_or_else(|| {
+            let names = variables::RANKS.map(|[rank, _]| rank).join(", ");
+            Error::Input(format!(
+                "--trace has {{rank}}, and none of {names} is set. Where concbench starts the launcher, one file \
+                 holds all of this host's ranks: use {{host}}"
+            ))
+        })?;
+        name = name.replace("{rank}", &rank.to_string());
+    }
+    Ok(name.into())
 }
 
 /// Saves the recording and diagnoses it. An error is told here, since the program may run on for hours, and
@@ -97,9 +132,10 @@ fn conclude(
     args: &Args,
     logs: Result<Logs>,
     program: &Running,
-    trace_file: Option<&OutputFile>,
+    trace: Option<(&Path, &OutputFile)>,
     diagnosis: &Diagnosis<'_>,
 ) -> Result<()> {
+    let (trace_path, trace_file) = trace.unzip();
     let logs = logs.inspect_err(tell_error)?;
     let how = program.failure().or(program.interrupt.map(|_| "was interrupted".to_owned()));
     let text = import::recorder_file(&logs.lines, how.map(|how| format!("the program {how}")).as_deref());
@@ -117,7 +153,7 @@ fn conclude(
     let is_whole = recording.is_whole();
     let saved = trace_file.map(|file| save(file, &text, is_whole));
 
-    let name = args.trace.as_deref().unwrap_or(Path::new(UNSAVED));
+    let name = trace_path.unwrap_or(Path::new(UNSAVED));
     let devices = import::device_traces(recording, diagnosis.window()).map_err(unusable);
     let reported = devices.and_then(|devices| diagnosis.report(name, devices));
 

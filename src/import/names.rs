@@ -39,7 +39,8 @@ const RECORDS: &[&str] = &[
     "StreamWriteValue",
     "SignalExternalSemaphores",
 ];
-const SLOW_QUERIES: &[&str] = &["MemGetInfo", "GetDeviceProperties"];
+/// The recorder keeps only the attributes that are slow, and adds which each was.
+const SLOW_QUERIES: &[&str] = &["MemGetInfo", "GetDeviceProperties", "DeviceGetAttribute("];
 const SET_UPS: &[&str] = &[
     "GraphInstantiate",
     "GraphExecUpdate",
@@ -59,6 +60,20 @@ const SET_UPS: &[&str] = &[
 ];
 const LOADS: &[&str] = &["ModuleLoad", "ModuleGetFunction", "LibraryLoad", "KernelGetFunction"];
 const HOST_FUNCS: &[&str] = &["LaunchHostFunc", "StreamAddCallback"];
+/// What the parts of a batch of memory operations are called.
+pub const BATCHED_WAIT: &str = "cuStreamWaitValue";
+pub const BATCHED_WRITE: &str = "cuStreamWriteValue";
+pub const HOST_FUNCTION: &str = "host function";
+const CAPTURED: &str = " (captured)";
+
+/// The name of a call that only added to a graph.
+pub fn captured(function: &str) -> String {
+    format!("{function}{CAPTURED}")
+}
+
+pub fn is_batch_of_waits(function: &str) -> bool {
+    function.ends_with("StreamBatchMemOp")
+}
 
 /// A function's name without its version or its per-thread mark: `cudaMemcpy_ptds_v7000` is `cudaMemcpy`.
 pub fn short_function(name: &str) -> &str {
@@ -75,6 +90,7 @@ pub fn call_kind(function: &str) -> CallKind {
     let is_async = name.ends_with("Async");
 
     match name {
+        _ if name.ends_with(CAPTURED) => CallKind::SetUp,
         "GraphLaunch" => CallKind::GraphLaunch,
         _ if starts_with_any(name, WAITS) => CallKind::Wait,
         _ if starts_with_any(name, HOST_FUNCS) => CallKind::HostFunc,

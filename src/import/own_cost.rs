@@ -1,8 +1,8 @@
-//! What recording cost the host, for each call.
+//! An estimate of what recording cost the host for each call, for a run that took no turns at counting.
 //!
 //! It has two parts. The recorder timed its own search for each call's place. The rest is spent inside CUPTI
-//! and the driver. That is taken as the same share of the program's usual launch as it was of a test launch,
-//! because a program whose launches are slow from cold caches pays more for CUPTI too.
+//! and the driver. That is taken as a share of the program's usual launch, because a program whose launches
+//! are slow from cold caches pays more for CUPTI too. Format 1 has that share from a test launch.
 
 use crate::{
     base::units::{Ns, US},
@@ -13,20 +13,32 @@ use crate::{
 const ASSUMED_SHARE: f64 = 0.4;
 /// There, a launch that takes longer than this is taken to have waited for something else.
 const SLOWEST_FREE_LAUNCH: Ns = 12 * US;
+/// Of more calls than this, an even sample is kept.
+const MOST_CALLS: usize = 1 << 17;
 
 /// A search that takes longer is the first, which loads the unwinder, and is a part of the set-up.
 const SLOWEST_SEARCH: Ns = 1000 * US;
 
 #[derive(Debug)]
 struct TimedCall {
-    time: Interval,
+    start: Ns,
     search: Ns,
-    is_launch: bool,
+    /// The rest of its length, if it is a launch.
+    launch: Option<Ns>,
+}
+
+impl TimedCall {
+    /// It goes by scrambled times, so that it falls in with no loop's rhythm.
+    fn is_in_sample(&self, halvings: u32) -> bool {
+        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
+        (self.start as u64).wrapping_mul(GOLDEN_RATIO).leading_zeros() >= halvings
+    }
 }
 
 #[derive(Debug, Default)]
 pub struct OwnCost {
     calls: Vec<TimedCall>,
+    halvings: u32,
     /// The time of a test launch, unrecorded and recorded.
     test_launch: Option<(Ns, Ns)>,
 }
@@ -39,8 +51,17 @@ pub struct Cost {
 }
 
 impl OwnCost {
-    pub fn add_call(&mut self, time: Interval, search: u32, is_launch: bool) {
-        self.calls.push(TimedCall { time, search: Ns::from(search).min(time.1 - time.0), is_launch });
+    #[inline]
+    pub fn add_call(&mut self, (start, end): Interval, search: u32, is_launch: bool) {
+        let search = Ns::from(search).min(end - start);
+        let call = TimedCall { start, search, launch: is_launch.then_some(end - start - search) };
+        if call.is_in_sample(self.halvings) {
+            self.calls.push(call);
+        }
+        if self.calls.len() > MOST_CALLS {
+            self.halvings += 1;
+            self.calls.retain(|call| call.is_in_sample(self.halvings));
+        }
     }
 
     pub fn calibrate(&mut self, unrecorded: u32, recorded: u32) -> Option<()> {
@@ -50,11 +71,13 @@ impl OwnCost {
     /// The mean cost of the calls that began in an interval.
     pub fn during(&self, (from, to): Interval) -> Option<Cost> {
         let mut calls: Vec<&TimedCall> =
-            self.calls.iter().filter(|call| (from..=to).contains(&call.time.0)).collect();
+            self.calls.iter().filter(|call| (from..=to).contains(&call.start)).collect();
+        if calls.is_empty() && self.halvings > 0 {
+            calls.extend(&self.calls);
+        }
         calls.retain(|call| call.search < SLOWEST_SEARCH);
         let search = calls.iter().map(|call| call.search).sum::<Ns>().checked_div(calls.len() as Ns)?;
-        let launches = calls.iter().filter(|call| call.is_launch);
-        let mut lengths: Vec<Ns> = launches.map(|call| call.time.1 - call.time.0 - call.search).collect();
+        let mut lengths: Vec<Ns> = calls.iter().filter_map(|call| call.launch).collect();
         lengths.sort_unstable();
         let usual_launch = lengths.get(lengths.len() / 2).copied().unwrap_or(0);
         let inside_cupti = match self.test_launch {

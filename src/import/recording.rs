@@ -1,6 +1,9 @@
 //! What a profiler recorded, in its own ids and on its own clock. Every importer fills one of these.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZeroU32,
+};
 
 use super::{
     messages::{Diagnostics, Warning},
@@ -8,7 +11,7 @@ use super::{
 };
 use crate::{
     base::{
-        ids::{Id, IdVec, Interner, ids},
+        ids::{Id, IdVec, Interner},
         units::{Ns, SECOND, US},
     },
     hardware::device::{DeviceProps, LaunchConfig},
@@ -17,6 +20,7 @@ use crate::{
 
 /// An operation or a call that is longer than this is damage.
 const LONGEST_RECORD: Ns = 3600 * SECOND;
+const LONGEST_STRETCH: Ns = 100 * 24 * LONGEST_RECORD;
 /// So is a clock that reads more, which leaves room to subtract any two times.
 const LATEST_TIME: Ns = 1 << 61;
 /// The profiler's clocks for the host and for the device agree to about this.
@@ -27,9 +31,21 @@ pub const MISSING: i64 = i64::MIN;
 /// A process or a thread that has a name in place of a number gets this number plus the name's index.
 const FIRST_NAMED: i64 = 1 << 62;
 
-ids! {
-    /// A name in a recording. A trace numbers the names that it uses anew.
-    pub struct RawNameId;
+/// A name in a recording. A trace numbers the names that it uses anew. It is one more than its index, so that
+/// the many that are optional take no more room.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct RawNameId(NonZeroU32);
+
+impl Id for RawNameId {
+    const FIRST: Self = Self(NonZeroU32::MIN);
+
+    fn new(index: usize) -> Self {
+        Self(NonZeroU32::MIN.saturating_add(index as u32))
+    }
+
+    fn index(self) -> usize {
+        self.0.get() as usize - 1
+    }
 }
 
 pub type RawNames = IdVec<RawNameId, String>;
@@ -61,6 +77,8 @@ pub struct Recording {
     pub graph_edges: Vec<(usize, usize)>,
     /// By process.
     pub ranks: BTreeMap<i64, Rank>,
+    /// By the correlation of the launch: a collective's communicator, and its number among that one's.
+    pub collectives_named: HashMap<LocalId, (u64, u64)>,
     pub lazy_loads: Vec<LazyLoad>,
     pub migrations: Vec<RawMigration>,
     /// Times at which the profiler held a thread of the program for its own ends.
@@ -84,6 +102,8 @@ pub struct Recording {
 #[derive(Debug, Default)]
 pub struct RecorderFacts {
     pub own_cost: OwnCost,
+    /// CUPTI could not be switched off, so the counted stretches do not show the program's own pace.
+    pub is_counting_traced: bool,
     /// For each process, whether it was an MPS client.
     pub mps: BTreeMap<i64, bool>,
     /// For each process that set it, `CUDA_DEVICE_MAX_CONNECTIONS`.
@@ -218,6 +238,14 @@ impl Recording {
         }
         self.mistimed_records += 1;
         None
+    }
+
+    /// The same for a stretch that may be as long as a job.
+    pub fn accept_long_time(&mut self, start: Ns, end: Ns) -> Option<Interval> {
+        let is_possible =
+            (-LATEST_TIME..LATEST_TIME).contains(&start) && (start..=start + LONGEST_STRETCH).contains(&end);
+        self.mistimed_records += usize::from(!is_possible);
+        is_possible.then_some((start, end))
     }
 
     /// A range with no name can be neither chosen nor shown.

@@ -29,10 +29,7 @@ fn a_finding_names_the_users_line_and_the_saved_trace_gives_the_same_rows() {
     assert_eq!(recorded.rows()[0]["verdict"], "serialized");
     assert_eq!((machine.count("kernel"), machine.count("copy"), machine.count("call")), (12, 12, 36));
     let table = machine.run("analyze t --range round --occurrence 2 --verbose").exits(0).out;
-    assert_has(
-        &table,
-        &["cudaMemcpyAsync (train.py:7 in step)", "scale", "Fake GPU", "measured on this machine"],
-    );
+    assert_has(&table, &["cudaMemcpyAsync (train.py:7 in step)", "scale", "Fake GPU", "estimated"]);
     assert!(!machine.read("t").contains(machine.path("").to_str().unwrap()), "a path can name a user");
 }
 

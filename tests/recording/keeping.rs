@@ -67,7 +67,7 @@ fn a_name_that_ends_in_gz_gets_gzip() {
     let machine = Machine::new(WORK);
     for _ in 0..2 {
         machine.record("--trace t.trace.gz").exits(0);
-        assert!(gunzip(&fs::read(machine.path("t.trace.gz")).unwrap()).starts_with(b"concbench-trace 1"));
+        assert!(gunzip(&fs::read(machine.path("t.trace.gz")).unwrap()).starts_with(b"concbench-trace 2"));
     }
 }
 

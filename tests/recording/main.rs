@@ -8,7 +8,12 @@ mod installed;
 mod jobs;
 mod keeping;
 mod libraries;
+mod lines;
+mod ordering;
 mod saved;
+mod sites;
+mod states;
+mod turns;
 
 use std::{
     fs,

@@ -51,7 +51,7 @@ fn damage_and_newer_formats_are_named() {
     let sandbox = Sandbox::new();
     let whole = real("loss_item");
     for (text, code, said) in [
-        (whole.replacen("concbench-trace 1", "concbench-trace 2", 1), 2, "in format 2"),
+        (whole.replacen("concbench-trace 1", "concbench-trace 3", 1), 2, "in format 3"),
         (whole.replacen("concbench-trace 1", "concbench-trace", 1), 2, "has no version"),
         (whole[..100].to_owned(), 2, "cut off"),
         (whole[..whole.len() * 3 / 4].to_owned(), 0, "the file is cut off"),

@@ -1,10 +1,11 @@
 //! The user's own program, run with concbench's library loaded into it.
 
+mod call_targets;
 pub mod command;
 mod copies;
 mod jobs;
-pub mod launch_cost;
 pub mod library;
+mod native_sites;
 pub mod recording;
 mod remarks;
 mod run;

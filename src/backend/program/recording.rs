@@ -9,8 +9,8 @@ use std::{
 };
 
 use super::{
-    launch_cost,
     library::{self, CUDA_INJECTION, Library, NVTX_INJECTION},
+    native_sites::{Modules, Namer},
     running::Running,
     variables,
 };
@@ -36,6 +36,8 @@ const END_ON_FULL_DISK: &str = "end 0 disk\n";
 pub struct Schedule {
     pub delay: Option<Ns>,
     pub duration: Option<Ns>,
+    /// A window has been asked for, so there can be no turns at only counting launches.
+    pub is_whole: bool,
 }
 
 pub struct Recording {
@@ -54,8 +56,6 @@ pub struct Logs {
     pub has_problem: bool,
     /// Some process could not write all of its log.
     lacked_room: bool,
-    /// The CUPTI and the GPU of a process that launched kernels.
-    in_use: Option<(String, String)>,
 }
 
 impl Recording {
@@ -79,6 +79,9 @@ impl Recording {
         }
         let capabilities: Vec<String> = Monitor::new().capabilities().iter().map(u32::to_string).collect();
         command.env(variables::RECORD_CAPABILITIES, capabilities.join(" "));
+        if schedule.is_whole {
+            command.env(variables::RECORD_WHOLE, "1");
+        }
         let from = os::now() + schedule.delay.unwrap_or(0);
         let until = schedule.duration.map(|duration| from + duration);
         command.env(variables::RECORD_FROM, from.to_string());
@@ -104,12 +107,13 @@ impl Recording {
         let folder = self.library.folder();
         let unreadable = |e| Error::Machine(format!("cannot read the recorder's logs: {e}"));
         let mut logs = Logs::default();
+        let mut modules = Modules::default();
         for path in log_paths(folder).map_err(unreadable)? {
             let bytes = fs::read(&path).map_err(unreadable)?;
             let log = String::from_utf8_lossy(&bytes);
             // A process may have died, or still be running, in the middle of a line.
             let log = &log[..log.rfind('\n').map_or(0, |end| end + 1)];
-            logs.append(log);
+            logs.append(log, &mut modules);
             let last_line = log.lines().next_back().unwrap_or_default();
             if last_line.starts_with("end ") || last_line.starts_with("problem ") {
                 logs.lacked_room |= last_line.starts_with("end ") && last_line.ends_with(" disk");
@@ -117,14 +121,6 @@ impl Recording {
                 logs.lacked_room = true;
                 logs.lines += if log.is_empty() { "" } else { END_ON_FULL_DISK };
             }
-        }
-        // A test beside a running program would take GPU memory that the program may need.
-        if self.program.has_ended()
-            && self.program.interrupt.is_none()
-            && let Some((cupti, gpu)) = &logs.in_use
-            && let Some(times) = launch_cost::measure(&self.library, cupti, gpu)
-        {
-            logs.lines += &format!("launch_cost {times}\n");
         }
         Ok(logs)
     }
@@ -154,27 +150,11 @@ impl Logs {
         if self.lacked_room { Err(Error::Machine(library::no_room("the recording"))) } else { Ok(()) }
     }
 
-    fn append(&mut self, log: &str) {
-        let mut cupti_path = None;
+    fn append(&mut self, log: &str, modules: &mut Modules) {
+        let mut namer = Namer::new(modules);
         for line in log.split_inclusive('\n') {
             self.has_problem |= line.starts_with("problem ");
-            // The path is left out of the trace, since it can name a user.
-            if let Some((version, path)) = line.strip_prefix("cupti ").and_then(|rest| rest.split_once(' ')) {
-                cupti_path = Some(path.trim_end().to_owned());
-                self.lines += &format!("cupti {version}\n");
-            } else {
-                self.lines += line;
-            }
-        }
-        if self.in_use.is_none() {
-            self.in_use = cupti_path.zip(first_gpu(log));
+            namer.take(line, &mut self.lines);
         }
     }
-}
-
-/// The identity of the GPU that ran a log's first kernel.
-fn first_gpu(log: &str) -> Option<String> {
-    let ordinal = log.lines().find(|line| line.starts_with("kernel "))?.split(' ').nth(3)?;
-    let start = format!("device {ordinal} ");
-    Some(log.lines().find_map(|line| line.strip_prefix(&start))?.split(' ').next()?.to_owned())
 }

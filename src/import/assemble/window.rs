@@ -37,7 +37,7 @@ struct ChosenRange {
 
 impl Window {
     /// Whether the user chose none.
-    pub(super) fn is_open(&self) -> bool {
+    pub fn is_open(&self) -> bool {
         self.from.is_none() && self.to.is_none() && self.range.is_none()
     }
 

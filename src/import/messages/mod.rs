@@ -8,6 +8,6 @@ mod warning;
 
 pub use diagnostics::{Diagnostics, Severity};
 pub use note::{MigratedBytes, Note};
-pub use recorder::{RecorderNote, RecorderRefusal, RecorderWarning};
+pub use recorder::{Hidden, RecorderNote, RecorderRefusal, RecorderWarning};
 pub use refusal::{JsonDamage, JsonProblem, Refusal};
 pub use warning::Warning;

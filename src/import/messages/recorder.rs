@@ -22,8 +22,16 @@ pub enum RecorderRefusal {
     NoWork,
 }
 
+/// What the recorder could not see of a process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hidden {
+    Lines,
+    States,
+}
+
 #[derive(Debug, Clone)]
 pub enum RecorderWarning {
+    Hidden(Hidden),
     /// What `record` wrote about the program's end.
     Saved(String),
     CutOff,
@@ -93,6 +101,14 @@ impl fmt::Display for RecorderRefusal {
 impl fmt::Display for RecorderWarning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Hidden(Hidden::Lines) => f.write_str(
+                "the program's lines are not known: they can be read only from CPython 3.10 to 3.14 with its \
+                 lock, and where a sandbox allows `process_vm_readv`",
+            ),
+            Self::Hidden(Hidden::States) => f.write_str(
+                "this system hides what a thread is blocked on, as gVisor does, so the host's waits and its I/O \
+                 count as `host`",
+            ),
             Self::Saved(text) => f.write_str(text),
             Self::CutOff => f.write_str("the file is cut off, so the end of the recording is missing"),
             Self::Unrecorded { problem } => write!(f, "a process was not recorded: {problem}"),
@@ -138,11 +154,7 @@ impl fmt::Display for RecorderNote {
                 f,
                 "recording cost the host about {} a call ({}). The gains leave that out; the times do not",
                 show_time(*per_call),
-                if *is_calibrated {
-                    "measured on this machine"
-                } else {
-                    "partly assumed, for want of a test launch"
-                }
+                if *is_calibrated { "measured on this machine" } else { "estimated" }
             ),
             Self::TimeSliced => f.write_str(
                 "several processes used this GPU without MPS, so they took turns. Where their kernels were \

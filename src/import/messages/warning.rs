@@ -34,9 +34,10 @@ impl Warning {
             | Self::MistimedRecords(_)
             | Self::DamagedRecords(_)
             | Self::NsysDiagnostic(_) => true,
-            Self::Recorder(warning) => {
-                !matches!(warning, RecorderWarning::ProfilerShutOut | RecorderWarning::TracedGraphs)
-            }
+            Self::Recorder(warning) => !matches!(
+                warning,
+                RecorderWarning::Hidden(_) | RecorderWarning::ProfilerShutOut | RecorderWarning::TracedGraphs
+            ),
             _ => false,
         }
     }

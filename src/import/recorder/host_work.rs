@@ -4,27 +4,18 @@ use std::collections::BTreeMap;
 
 use crate::{
     base::units::{Ns, US},
-    import::recording::{LazyLoad, LocalId, RawCall, RawNameId},
+    import::recording::{LazyLoad, LocalId, RawCall, RawHostTime, RawNameId},
     trace::intervals::{Interval, hull},
 };
 
-/// A sample stands for about this much time around it.
-const SAMPLE_SPACING: Ns = 600 * US;
 /// A shorter gap has too few samples to tell.
 const SHORTEST_GAP: Ns = 1500 * US;
-
-/// A stretch in which every sample of a thread was at one place.
-pub struct Sighting {
-    pub thread: i64,
-    pub time: Interval,
-    pub place: RawNameId,
-}
 
 /// A call named `name` for each gap between one process's calls that has a main place.
 pub fn find(
     calls: &[RawCall],
     loads: &[LazyLoad],
-    mut sightings: Vec<Sighting>,
+    sightings: &[RawHostTime],
     name: RawNameId,
 ) -> Vec<RawCall> {
     let Some(process) = calls.first().map(RawCall::process) else { return Vec::new() };
@@ -32,17 +23,16 @@ pub fn find(
         calls.iter().map(|call| (call.thread.number, call.time)).collect();
     in_cuda.extend(loads.iter().filter_map(|load| Some((load.thread?, load.time))));
     in_cuda.sort_unstable();
-    sightings.sort_by_key(|sighting| (sighting.thread, sighting.time));
     let mut found = Vec::new();
     for of_thread in in_cuda.chunk_by(|a, b| a.0 == b.0) {
         let (thread, (_, mut since)) = of_thread[0];
         for &(_, (start, end)) in &of_thread[1..] {
             if start - since >= SHORTEST_GAP {
                 let first = sightings
-                    .partition_point(|sighting| (sighting.thread, sighting.time.0) < (thread, since));
+                    .partition_point(|sighting| (sighting.thread.number, sighting.time.1) <= (thread, since));
                 let last = sightings
-                    .partition_point(|sighting| (sighting.thread, sighting.time.0) < (thread, start));
-                if let Some((place, time)) = main_place(&sightings[first..last], (since, start)) {
+                    .partition_point(|sighting| (sighting.thread.number, sighting.time.0) < (thread, start));
+                if let Some((place, time)) = main_place(&sightings[first..last.max(first)], (since, start)) {
                     found.push(RawCall {
                         thread: LocalId::new(process, thread),
                         correlation: None,
@@ -60,16 +50,16 @@ pub fn find(
 }
 
 /// The place at which the thread spent most of a gap, and from when to when it was seen there.
-fn main_place(sightings: &[Sighting], (from, to): Interval) -> Option<(RawNameId, Interval)> {
+fn main_place(sightings: &[RawHostTime], (from, to): Interval) -> Option<(RawNameId, Interval)> {
     let mut totals = BTreeMap::<RawNameId, Ns>::new();
     for sighting in sightings {
-        let total = totals.entry(sighting.place).or_default();
-        *total = total.saturating_add(sighting.time.1 - sighting.time.0 + SAMPLE_SPACING);
+        let Some(place) = sighting.place else { continue };
+        *totals.entry(place).or_default() += sighting.time.1.min(to) - sighting.time.0.max(from);
     }
     let (place, total) = totals.into_iter().max_by_key(|&(_, total)| total)?;
     let (first, last) =
-        hull(sightings.iter().filter(|sighting| sighting.place == place).map(|sighting| sighting.time));
-    let time = ((first - SAMPLE_SPACING / 2).max(from), (last + SAMPLE_SPACING / 2).min(to));
+        hull(sightings.iter().filter(|sighting| sighting.place == Some(place)).map(|sighting| sighting.time));
+    let time = (first.max(from), last.min(to));
     // A gap that is spread over many lines has no one name.
     (total >= (to - from) / 3).then_some((place, time))
 }

@@ -1,7 +1,9 @@
 //! What `concbench record` saves: a record a line, as docs/record.md describes.
 
 mod fields;
+mod graphs;
 mod host_work;
+mod orders;
 mod process;
 
 use std::{
@@ -12,7 +14,7 @@ use std::{
 use self::{fields::Fields, process::Process};
 use super::{
     input::{Importer, Input},
-    messages::{RecorderRefusal, RecorderWarning, Refusal, Warning},
+    messages::{Hidden, RecorderRefusal, RecorderWarning, Refusal, Warning},
     recording::{RecorderFacts, Recording},
 };
 use crate::base::files::RECORDING_MARK;
@@ -20,19 +22,27 @@ use crate::base::files::RECORDING_MARK;
 pub const IMPORTER: Importer = Importer { recognizes, read };
 
 /// The format that this version writes.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 /// The last line, by which a file is known to be whole.
 const LAST_LINE: &str = "done";
-const LONGEST_LINE: u64 = 1 << 20;
+const LONGEST_LINE: usize = 1 << 20;
+const BUFFER_BYTES: usize = 128 << 10;
 /// Tells apart processes that had the same id. Real ids are smaller.
 const REUSED_ID: i64 = 1_000_000_000;
 
-#[derive(Default)]
 struct Reader {
+    version: u32,
+    process: Option<Process>,
+    whole: Whole,
+}
+
+/// What the processes have in common.
+#[derive(Default)]
+struct Whole {
     recording: Recording,
     facts: RecorderFacts,
-    process: Option<Process>,
     process_ids: HashSet<i64>,
+    hidden: BTreeSet<Hidden>,
     /// The number that each GPU has in the report, by its identity.
     gpu_numbers: BTreeMap<u32, i64>,
     /// Why some of the program's work is missing.
@@ -41,7 +51,7 @@ struct Reader {
     taken_launches: usize,
     /// The program runs a profiler of its own, which got nothing.
     has_profiler: bool,
-    is_whole: bool,
+    has_last_line: bool,
 }
 
 /// A whole file, from the lines of the processes' logs.
@@ -55,74 +65,87 @@ fn recognizes(head: &[u8]) -> bool {
 }
 
 fn read(input: Input<'_>) -> Result<Recording, Refusal> {
-    let mut input = BufReader::new(input.reader);
-    let mut bytes = Vec::new();
-    read_line(&mut input, &mut bytes)?;
-    check_version(&String::from_utf8_lossy(&bytes)).map_err(Refusal::Recorder)?;
-    let mut reader = Reader::default();
-    while read_line(&mut input, &mut bytes)? {
-        let line = String::from_utf8_lossy(&bytes);
-        if line.trim() == LAST_LINE {
-            reader.is_whole = true;
-        } else if line.ends_with('\n') && reader.take(Fields::new(&line)).is_none() {
-            reader.recording.damaged_records += 1;
+    let mut input = BufReader::with_capacity(BUFFER_BYTES, input.reader);
+    let mut line = Vec::new();
+    read_line(&mut input, &mut line)?;
+    let version = check_version(&String::from_utf8_lossy(&line)).map_err(Refusal::Recorder)?;
+    let mut reader = Reader { version, process: None, whole: Whole::default() };
+    while read_line(&mut input, &mut line)? {
+        reader.take_line(&line);
+        // The whole lines that the buffer has are read where they lie.
+        let buffered = input.buffer();
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', buffered) {
+            reader.take_line(&buffered[start..=end]);
+            start = end + 1;
         }
+        input.consume(start);
     }
-    reader.finish().map_err(Refusal::Recorder)
+    reader.finish_process();
+    reader.whole.finish().map_err(Refusal::Recorder)
 }
 
 /// Says whether there was one.
 fn read_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> Result<bool, Refusal> {
     line.clear();
-    let length = input.take(LONGEST_LINE).read_until(b'\n', line)?;
+    let length = input.take(LONGEST_LINE as u64).read_until(b'\n', line)?;
     Ok(length > 0)
 }
 
-fn check_version(first_line: &str) -> Result<(), RecorderRefusal> {
+fn check_version(first_line: &str) -> Result<u32, RecorderRefusal> {
     match first_line.split_whitespace().nth(1).map(str::parse::<u32>) {
-        Some(Ok(1..=VERSION)) => Ok(()),
+        Some(Ok(version @ 1..=VERSION)) => Ok(version),
         Some(Ok(version)) if version > VERSION => Err(RecorderRefusal::Newer { version, known: VERSION }),
         _ => Err(RecorderRefusal::NoVersion),
     }
 }
 
 impl Reader {
-    /// Takes a line. `None` means that it is damaged.
+    /// A line with no end may have been cut off, unless it is the last of a whole file.
+    #[inline]
+    fn take_line(&mut self, line: &[u8]) {
+        let is_readable = line.ends_with(b"\n") || line.trim_ascii() == LAST_LINE.as_bytes();
+        if is_readable && self.take(Fields::new(line)).is_none() {
+            self.whole.recording.damaged_records += 1;
+        }
+    }
+
+    /// `None` means that the line is damaged.
     fn take(&mut self, mut fields: Fields<'_>) -> Option<()> {
+        let whole = &mut self.whole;
         match fields.word() {
             None => {}
-            Some("process") => self.begin_process(fields.next()?),
-            Some("launch_cost") => self.facts.own_cost.calibrate(fields.next()?, fields.next()?)?,
-            Some("warning") => self.warn(RecorderWarning::Saved(fields.rest())),
-            Some("problem") => {
-                self.problems.insert(fields.rest());
+            Some(b"process") => self.begin_process(fields.number()?),
+            Some(b"launch_cost") => whole.facts.own_cost.calibrate(fields.number()?, fields.number()?)?,
+            Some(b"warning") => whole.warn(RecorderWarning::Saved(fields.rest())),
+            Some(b"problem") => {
+                whole.problems.insert(fields.rest());
             }
-            Some(word) => {
-                let mut process = self.process.take()?;
-                let taken = process.take(word, fields, self);
-                self.process = Some(process);
-                taken?;
-            }
+            Some(word) if word == LAST_LINE.as_bytes() => whole.has_last_line = true,
+            Some(word) => self.process.as_mut()?.take(word, fields, whole)?,
         }
         Some(())
     }
 
     fn begin_process(&mut self, id: u32) {
         self.finish_process();
+        let ids = &mut self.whole.process_ids;
         let mut id = i64::from(id);
-        if self.process_ids.contains(&id) {
-            id += REUSED_ID * self.process_ids.len() as i64;
+        if ids.contains(&id) {
+            id += REUSED_ID * ids.len() as i64;
         }
-        self.process_ids.insert(id);
-        self.process = Some(Process::new(id));
+        ids.insert(id);
+        self.process = Some(Process::new(id, self.version, &mut self.whole.recording));
     }
 
     fn finish_process(&mut self) {
         if let Some(process) = self.process.take() {
-            process.finish(self);
+            process.finish(&mut self.whole);
         }
     }
+}
 
+impl Whole {
     /// A GPU keeps the number that the first process to use it gave it, unless another GPU has that.
     fn gpu_number(&mut self, identity: u32, ordinal: u32) -> i64 {
         if let Some(&number) = self.gpu_numbers.get(&identity) {
@@ -141,7 +164,6 @@ impl Reader {
     }
 
     fn finish(mut self) -> Result<Recording, RecorderRefusal> {
-        self.finish_process();
         let launches = self.taken_launches;
         // What is left is then only the start-up, and would be taken for the program.
         if launches > self.recording.ops.len() {
@@ -161,7 +183,10 @@ impl Reader {
         for problem in std::mem::take(&mut self.problems) {
             self.warn(RecorderWarning::Unrecorded { problem });
         }
-        if !self.is_whole {
+        for hidden in std::mem::take(&mut self.hidden) {
+            self.warn(RecorderWarning::Hidden(hidden));
+        }
+        if !self.has_last_line {
             self.warn(RecorderWarning::CutOff);
         }
         self.recording.recorder = Some(self.facts);
@@ -171,7 +196,7 @@ impl Reader {
     fn why_no_work(&self) -> RecorderRefusal {
         match self.problems.first() {
             Some(problem) => RecorderRefusal::Problem(problem.clone()),
-            None if !self.is_whole => RecorderRefusal::CutOff,
+            None if !self.has_last_line => RecorderRefusal::CutOff,
             None if self.process_ids.is_empty() => RecorderRefusal::NoCuda,
             None => RecorderRefusal::NoWork,
         }

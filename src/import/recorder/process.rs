@@ -1,25 +1,42 @@
 //! One process's lines. Its ids, and the numbers of its names, are its own.
+//!
+//! Its calls and operations go straight into the recording, and are put right there when it is finished.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use rustc_hash::FxHashMap;
 
 use super::{
-    Reader,
+    Whole,
     fields::Fields,
-    host_work::{self, Sighting},
+    graphs::Graphs,
+    host_work,
+    orders::{Order, Orders},
 };
 use crate::{
-    base::{keyword::Keyword, units::Ns},
+    base::{
+        keyword::Keyword,
+        units::{Ns, US},
+    },
+    hardware::device::LaunchConfig,
     import::{
-        messages::RecorderWarning,
+        messages::{Hidden, RecorderWarning},
         names,
-        recording::{CallTarget, Gpu, LazyLoad, LocalId, RawCall, RawNameId, RawOp, Recording, StreamProps},
+        recording::{
+            CallTarget, Gpu, LazyLoad, LocalId, Rank, RawCall, RawHostTime, RawNameId, RawOp, Recording,
+            StreamProps,
+        },
         values::{self, ReportedGpu},
     },
-    trace::{CallKind, Direction, OWN_CODE, OpKind, StreamKind},
+    trace::{CallKind, Counted, Direction, HostState, OWN_CODE, OpKind, StreamKind, intervals::Interval},
 };
 
-/// A few launches may have failed, or gone into a graph that never ran.
+/// A few launches may have failed.
 const FEWEST_TAKEN_LAUNCHES: usize = 8;
+/// In format 1, a sample stands for about this much time on either side.
+const SAMPLE_REACH: Ns = 300 * US;
+/// More than any GPU launches in the longest stretch that can be read.
+const MOST_COUNTED: u64 = 1 << 40;
 
 struct Device {
     identity: u32,
@@ -27,241 +44,539 @@ struct Device {
     gpu: Gpu,
 }
 
-#[derive(Default)]
+struct Name {
+    text: String,
+    /// Once it has been used.
+    id: Option<(RawNameId, CallKind)>,
+}
+
+/// The user's line, and the library function that it had called.
+#[derive(Clone, Copy, Default)]
+pub struct Site {
+    pub place: Option<RawNameId>,
+    pub inside: Option<RawNameId>,
+}
+
+#[derive(Clone, Copy)]
+struct Shape {
+    name: RawNameId,
+    config: Option<LaunchConfig>,
+}
+
+/// The names of what has none of its own.
+struct FixedNames {
+    unnamed: RawNameId,
+    copy: RawNameId,
+    memset: RawNameId,
+}
+
 pub struct Process {
     id: i64,
-    names: HashMap<u32, String>,
+    version: u32,
+    fixed: FixedNames,
+    /// Where its own begin in the recording's lists.
+    first_op: usize,
+    first_call: usize,
+    first_host_time: usize,
+    first_count: usize,
+    lines: Lines,
+}
+
+/// What is kept until the process is finished.
+#[derive(Default)]
+struct Lines {
+    names: FxHashMap<u32, Name>,
+    sites: FxHashMap<u32, Site>,
+    shapes: FxHashMap<u32, Shape>,
     /// By the process's own numbers, which its work and its links have too until it is finished.
     devices: HashMap<i64, Device>,
-    work: Vec<RawOp>,
     call_targets: Vec<(i64, CallTarget)>,
-    aliases: HashMap<i64, i64>,
-    calls: Vec<RawCall>,
+    aliases: FxHashMap<i64, i64>,
+    /// The positions of the calls that may have been captured.
+    captured: Vec<usize>,
+    /// By correlation.
+    host_functions: FxHashMap<i64, Interval>,
+    graphs: Graphs,
+    orders: Orders,
     loads: Vec<LazyLoad>,
-    sightings: Vec<Sighting>,
     /// By id, each with its thread, its name and its start.
     range_starts: BTreeMap<u64, (i64, u32, Ns)>,
     range_ends: HashMap<u64, Ns>,
-    /// The correlations of its launches, and the last one that CUPTI gave any work for.
-    launches: Vec<i64>,
+    /// The last correlation that CUPTI gave any work for.
     last_with_work: Option<i64>,
+    has_profiler: bool,
     dropped: usize,
     untimed: usize,
     ending: Option<String>,
 }
 
 impl Process {
-    pub fn new(id: i64) -> Self {
-        Self { id, ..Self::default() }
+    pub fn new(id: i64, version: u32, recording: &mut Recording) -> Self {
+        let [unnamed, copy, memset] = ["", "copy", "memset"].map(|name| recording.names.id(name));
+        Self {
+            id,
+            version,
+            fixed: FixedNames { unnamed, copy, memset },
+            first_op: recording.ops.len(),
+            first_call: recording.calls.len(),
+            first_host_time: recording.host_times.len(),
+            first_count: recording.counted.len(),
+            lines: Lines::default(),
+        }
     }
 
     /// Takes the line that starts with `word`. `None` means that it is damaged.
-    pub fn take(&mut self, word: &str, mut fields: Fields<'_>, reader: &mut Reader) -> Option<()> {
-        let recording = &mut reader.recording;
+    pub fn take(&mut self, word: &[u8], mut fields: Fields<'_>, whole: &mut Whole) -> Option<()> {
+        let recording = &mut whole.recording;
         match word {
-            "kernel" | "copy" | "peer" | "memset" => self.take_work(word, fields, recording)?,
-            "call" => self.take_call(fields, reader)?,
-            "device" => self.take_device(fields)?,
-            "name" => {
-                self.names.insert(fields.next()?, fields.rest());
+            b"call" => self.take_call(fields, whole).map(drop),
+            b"kernel" | b"copy" | b"peer" | b"memset" => self.take_work(word, fields, recording),
+            b"captured" => {
+                let position = self.take_call(fields, whole)?;
+                self.lines.captured.extend(position);
+                Some(())
             }
-            "link" => {
+            b"seen" | b"load" | b"stall" | b"function" | b"counted" => {
+                let (start, end) = self.start_and_end(&mut fields)?;
+                // What a long job does between bursts can last for days.
+                let time = if matches!(word, b"seen" | b"counted") {
+                    recording.accept_long_time(start, end)
+                } else {
+                    recording.accept_time(Some(start), Some(end))
+                };
+                time.map_or(Some(()), |time| self.take_stretch(word, time, fields, recording))
+            }
+            b"name" | b"site" | b"shape" | b"node" | b"clone" | b"edge" => {
+                self.take_definition(word, fields, recording)
+            }
+            _ => self.take_other(word, fields, whole),
+        }
+    }
+
+    /// Format 1 has an end where format 2 has a length.
+    #[inline]
+    fn start_and_end(&self, fields: &mut Fields<'_>) -> Option<Interval> {
+        let (start, second): Interval = (fields.number()?, fields.number()?);
+        Some((start, if self.version == 1 { second } else { start.saturating_add(second) }))
+    }
+
+    /// The name that the next field refers to, and its kind if it is a function's.
+    #[inline]
+    fn name(&mut self, fields: &mut Fields<'_>, recording: &mut Recording) -> Option<(RawNameId, CallKind)> {
+        let Name { text, id } = self.lines.names.get_mut(&fields.number()?)?;
+        Some(*id.get_or_insert_with(|| (recording.names.id(text.as_str()), names::call_kind(text))))
+    }
+
+    /// Format 1 has only a place.
+    #[inline]
+    fn site(&mut self, fields: &mut Fields<'_>, recording: &mut Recording) -> Site {
+        if self.version == 1 {
+            return Site { place: self.name(fields, recording).map(|name| name.0), inside: None };
+        }
+        fields.number().and_then(|number| self.lines.sites.get(&number)).copied().unwrap_or_default()
+    }
+
+    #[inline]
+    fn shape(&mut self, fields: &mut Fields<'_>, recording: &mut Recording) -> Option<Shape> {
+        let name = self.name(fields, recording).map_or(self.fixed.unnamed, |name| name.0);
+        let grid = [fields.number()?, fields.number()?, fields.number()?];
+        let block = [fields.number()?, fields.number()?, fields.number()?];
+        Some(Shape { name, config: values::launch_config(grid, block, fields.number(), fields.number()) })
+    }
+
+    fn take_definition(
+        &mut self,
+        word: &[u8],
+        mut fields: Fields<'_>,
+        recording: &mut Recording,
+    ) -> Option<()> {
+        match word {
+            b"name" => {
+                self.lines.names.insert(fields.number()?, Name { text: fields.rest(), id: None });
+            }
+            b"site" => {
+                let number = fields.number()?;
+                let [place, inside] = [(); 2].map(|()| self.name(&mut fields, recording).map(|name| name.0));
+                self.lines.sites.insert(number, Site { place, inside });
+            }
+            b"shape" => {
+                let (number, shape) = (fields.number()?, self.shape(&mut fields, recording)?);
+                self.lines.shapes.insert(number, shape);
+            }
+            b"node" => {
+                let (node, site) = (fields.wide_id()?, self.site(&mut fields, recording));
+                self.lines.graphs.sites.insert(node, site);
+            }
+            b"clone" => {
+                self.lines.graphs.originals.insert(fields.wide_id()?, fields.wide_id()?);
+            }
+            _ => self.lines.graphs.edges.push((fields.wide_id()?, fields.wide_id()?)),
+        }
+        Some(())
+    }
+
+    fn take_work(&mut self, word: &[u8], mut fields: Fields<'_>, recording: &mut Recording) -> Option<()> {
+        let (start, end) = self.start_and_end(&mut fields)?;
+        let device = fields.id()?;
+        let stream = LocalId::new(self.id, fields.id()?);
+        let correlation = Some(fields.id()?);
+        let node = if self.version == 1 { 0 } else { fields.wide_id()? };
+        self.lines.last_with_work = self.lines.last_with_work.max(correlation);
+        if start == 0 || end == 0 {
+            self.lines.untimed += 1;
+            return Some(());
+        }
+        let Some(time) = recording.accept_time(Some(start), Some(end)) else { return Some(()) };
+
+        let mut shape = Shape { name: self.fixed.copy, config: None };
+        let mut bytes = 0;
+        let kind = if word == b"kernel" {
+            shape = if self.version == 1 {
+                self.shape(&mut fields, recording)?
+            } else {
+                let known = self.lines.shapes.get(&fields.number()?).copied();
+                known.unwrap_or(Shape { name: self.fixed.unnamed, config: None })
+            };
+            OpKind::Kernel
+        } else {
+            bytes = values::bytes(Some(fields.number()?));
+            match word {
+                b"memset" => {
+                    shape.name = self.fixed.memset;
+                    OpKind::Memset
+                }
+                b"peer" => values::peer_copy(Some(device), fields.id()),
+                _ => OpKind::Copy {
+                    direction: Direction::from_word(fields.keyword()?)?,
+                    pageable: fields.word()? == b"1",
+                },
+            }
+        };
+        if node != 0 {
+            self.lines.graphs.ops.push((recording.ops.len(), node));
+        }
+        let Shape { name, config } = shape;
+        recording.ops.push(RawOp {
+            device,
+            stream,
+            correlation,
+            time,
+            kind,
+            name,
+            config,
+            bytes,
+            place: None,
+            inside: None,
+        });
+        Some(())
+    }
+
+    /// Gives the call's position, unless its time cannot be.
+    fn take_call(&mut self, mut fields: Fields<'_>, whole: &mut Whole) -> Option<Option<usize>> {
+        let recording = &mut whole.recording;
+        let (start, end) = self.start_and_end(&mut fields)?;
+        let Some(time) = recording.accept_time(Some(start), Some(end)) else { return Some(None) };
+        let thread = LocalId::new(self.id, fields.id()?);
+        let correlation = Some(fields.id()?);
+        let (name, kind) = self.name(&mut fields, recording)?;
+        let Site { place, inside } = self.site(&mut fields, recording);
+        whole.facts.own_cost.add_call(time, fields.number()?, kind == CallKind::Launch);
+        recording.calls.push(RawCall { thread, correlation, name, time, place, inside });
+        Some(Some(recording.calls.len() - 1))
+    }
+
+    fn take_stretch(
+        &mut self,
+        word: &[u8],
+        time: Interval,
+        mut fields: Fields<'_>,
+        recording: &mut Recording,
+    ) -> Option<()> {
+        match word {
+            b"seen" => {
+                let thread = LocalId::new(self.id, fields.id()?);
+                let Site { place, inside } = self.site(&mut fields, recording);
+                let state = if self.version == 1 {
+                    HostState::Unknown
+                } else {
+                    HostState::from_word(fields.keyword()?)?
+                };
+                recording.host_times.push(RawHostTime { thread, time, state, place, inside });
+            }
+            b"load" => self.lines.loads.push(LazyLoad { process: self.id, thread: Some(fields.id()?), time }),
+            b"stall" => recording.profiler_stalls.push(time),
+            b"function" => {
+                self.lines.host_functions.insert(fields.id()?, time);
+            }
+            _ => {
+                let launches = fields.number().filter(|&launches| launches <= MOST_COUNTED)?;
+                recording.counted.push((self.id, Counted { start: time.0, end: time.1, launches }));
+            }
+        }
+        Some(())
+    }
+
+    fn take_other(&mut self, word: &[u8], mut fields: Fields<'_>, whole: &mut Whole) -> Option<()> {
+        let lines = &mut self.lines;
+        match word {
+            b"link" => {
                 let correlation = fields.id()?;
-                self.call_targets.push((
-                    correlation,
-                    CallTarget { device: fields.id(), stream: fields.id(), event: fields.next() },
-                ));
+                let target = CallTarget { device: fields.id(), stream: fields.id(), event: fields.number() };
+                lines.call_targets.push((correlation, target));
             }
-            "alias" => {
-                self.aliases.insert(fields.id()?, fields.id()?);
+            b"order" => {
+                let (correlation, is_wait) = (fields.id()?, fields.word()? == b"wait");
+                let (device, stream, context) = (fields.id(), fields.id(), fields.id());
+                let target = CallTarget { device, stream, event: Some(fields.number()?) };
+                lines.orders.of_calls.entry(correlation).or_default().push(Order {
+                    is_wait,
+                    target,
+                    context,
+                });
             }
-            "stream" => {
-                let stream = LocalId::new(self.id, fields.id()?);
-                recording.streams.insert(
-                    stream,
-                    StreamProps { kind: StreamKind::from_word(fields.word()?)?, priority: fields.next()? },
-                );
+            b"alias" => {
+                lines.aliases.insert(fields.id()?, fields.id()?);
             }
-            "open" => {
-                let start = fields.next()?;
-                self.range_starts.insert(fields.next()?, (fields.id()?, fields.next()?, start));
+            b"collective" => {
+                let correlation = LocalId::new(self.id, fields.id()?);
+                whole.recording.collectives_named.insert(correlation, (fields.wide_id()?, fields.wide_id()?));
             }
-            "close" => {
-                let end = fields.next()?;
-                self.range_ends.insert(fields.next()?, end);
+            b"stream" => {
+                let stream = fields.id()?;
+                let props = StreamProps {
+                    kind: StreamKind::from_word(fields.keyword()?)?,
+                    priority: fields.number()?,
+                };
+                whole.recording.streams.insert(LocalId::new(self.id, stream), props);
+                lines.orders.contexts.extend(fields.id().map(|context| (stream, context)));
             }
-            "seen" => {
-                let Some(time) = recording.accept_time(fields.next(), fields.next()) else { return Some(()) };
-                let thread = fields.id()?;
-                self.sightings.push(Sighting { thread, time, place: self.name(&mut fields, recording)? });
+            b"open" => {
+                let start = fields.number()?;
+                lines.range_starts.insert(fields.wide_id()?, (fields.id()?, fields.number()?, start));
             }
-            "load" => {
-                let Some(time) = recording.accept_time(fields.next(), fields.next()) else { return Some(()) };
-                self.loads.push(LazyLoad { process: self.id, thread: Some(fields.id()?), time });
+            b"close" => {
+                let end = fields.number()?;
+                lines.range_ends.insert(fields.wide_id()?, end);
             }
-            "stall" => {
-                let time = recording.accept_time(fields.next(), fields.next());
-                recording.profiler_stalls.extend(time);
+            b"device" => self.take_device(fields)?,
+            b"rank" => {
+                let (rank, world) = (fields.number()?, fields.number());
+                let host = Some(fields.rest()).filter(|host| !host.is_empty());
+                whole.recording.ranks.insert(self.id, Rank { rank, world, host });
             }
-            "connections" => {
-                reader.facts.connections.insert(self.id, fields.next::<u32>()?.clamp(1, 32));
+            b"connections" => {
+                whole.facts.connections.insert(self.id, fields.number::<u32>()?.clamp(1, 32));
             }
-            "dropped" => self.dropped += fields.next::<u32>()? as usize,
-            "end" => {
+            b"hidden" => match fields.word()? {
+                b"lines" => _ = whole.hidden.insert(Hidden::Lines),
+                b"states" => _ = whole.hidden.insert(Hidden::States),
+                b"cost" => whole.facts.is_counting_traced = true,
+                _ => return None,
+            },
+            b"dropped" => lines.dropped += fields.number::<u32>()? as usize,
+            b"end" => {
                 fields.word()?;
-                self.ending = Some(fields.rest());
+                lines.ending = Some(fields.rest());
             }
-            "profiler" => reader.has_profiler = true,
-            "cupti" => {}
+            b"profiler" => lines.has_profiler = true,
+            b"cupti" => {}
             _ => return None,
         }
         Some(())
     }
 
-    /// The recording's id for the name that the next field refers to.
-    fn name(&self, fields: &mut Fields<'_>, recording: &mut Recording) -> Option<RawNameId> {
-        Some(recording.names.id(self.names.get(&fields.next()?)?))
-    }
-
-    fn take_work(&mut self, word: &str, mut fields: Fields<'_>, recording: &mut Recording) -> Option<()> {
-        let start: Ns = fields.next()?;
-        let end: Ns = fields.next()?;
-        let device = fields.id()?;
-        let stream = LocalId::new(self.id, fields.id()?);
-        let correlation = Some(fields.id()?);
-        self.last_with_work = self.last_with_work.max(correlation);
-        if start == 0 || end == 0 {
-            self.untimed += 1;
-            return Some(());
-        }
-        let Some(time) = recording.accept_time(Some(start), Some(end)) else { return Some(()) };
-        let mut work = RawOp {
-            device,
-            stream,
-            correlation,
-            time,
-            kind: OpKind::Kernel,
-            name: recording.names.id(""),
-            config: None,
-            bytes: 0,
-            place: None,
-            inside: None,
-        };
-        if word == "kernel" {
-            work.name = self.name(&mut fields, recording).unwrap_or(work.name);
-            let grid = [fields.next()?, fields.next()?, fields.next()?];
-            let block = [fields.next()?, fields.next()?, fields.next()?];
-            work.config = values::launch_config(grid, block, fields.next(), fields.next());
-        } else {
-            work.name = recording.names.id(if word == "memset" { word } else { "copy" });
-            work.bytes = values::bytes(Some(fields.next()?));
-            work.kind = match word {
-                "memset" => OpKind::Memset,
-                "peer" => values::peer_copy(Some(device), fields.id()),
-                _ => OpKind::Copy {
-                    direction: Direction::from_word(fields.word()?)?,
-                    pageable: fields.word()? == "1",
-                },
-            };
-        }
-        self.work.push(work);
-        Some(())
-    }
-
-    fn take_call(&mut self, mut fields: Fields<'_>, reader: &mut Reader) -> Option<()> {
-        let recording = &mut reader.recording;
-        let Some(time) = recording.accept_time(fields.next(), fields.next()) else { return Some(()) };
-        let thread = LocalId::new(self.id, fields.id()?);
-        let correlation = fields.id()?;
-        let function = self.names.get(&fields.next()?)?;
-        let name = recording.names.id(function);
-        let place = self.name(&mut fields, recording);
-        let is_launch = names::call_kind(function) == CallKind::Launch;
-        reader.facts.own_cost.add_call(time, fields.next()?, is_launch);
-        if is_launch {
-            self.launches.push(correlation);
-        }
-        self.calls.push(RawCall { thread, correlation: Some(correlation), name, time, place, inside: None });
-        Some(())
-    }
-
     fn take_device(&mut self, mut fields: Fields<'_>) -> Option<()> {
         let ordinal = fields.id()?;
-        let identity = fields.next()?;
+        let identity = fields.number()?;
         let is_mps = fields.id().map(|flag| flag != 0);
         let reported = ReportedGpu {
             name: None,
             copy_engines: None,
-            major: fields.next(),
-            minor: fields.next(),
-            sms: fields.next(),
-            threads_per_sm: fields.next(),
-            blocks_per_sm: fields.next(),
-            registers_per_sm: fields.next(),
-            shared_per_sm: fields.next(),
-            shared_per_block: fields.next(),
+            major: fields.number(),
+            minor: fields.number(),
+            sms: fields.number(),
+            threads_per_sm: fields.number(),
+            blocks_per_sm: fields.number(),
+            registers_per_sm: fields.number(),
+            shared_per_sm: fields.number(),
+            shared_per_block: fields.number(),
         };
         let gpu = ReportedGpu { name: Some(&fields.rest()), ..reported }.checked();
-        self.devices.insert(ordinal, Device { identity, is_mps, gpu });
+        self.lines.devices.insert(ordinal, Device { identity, is_mps, gpu });
         Some(())
     }
 
-    /// Moves everything into the recording.
-    pub fn finish(mut self, reader: &mut Reader) {
-        self.warn(reader);
-        let mut numbers = HashMap::new();
-        for mut work in std::mem::take(&mut self.work) {
-            work.device =
-                *numbers.entry(work.device).or_insert_with(|| self.register_device(work.device, reader));
-            work.correlation = work.correlation.map(|inner| *self.aliases.get(&inner).unwrap_or(&inner));
-            reader.recording.ops.push(work);
-        }
-        let recording = &mut reader.recording;
-        for (correlation, link) in self.call_targets {
-            // A device on which the process did no work is none of the report's.
-            let device = link.device.map(|ordinal| numbers.get(&ordinal).copied().unwrap_or(-1));
-            recording.call_targets.insert(LocalId::new(self.id, correlation), CallTarget { device, ..link });
-        }
-        for (id, (thread, name, start)) in self.range_starts {
-            let end = self.range_ends.get(&id).copied().unwrap_or(Ns::MAX);
-            if let Some(name) = self.names.get(&name) {
-                recording.add_range(LocalId::new(self.id, thread), names::short_range(name), (start, end));
+    pub fn finish(mut self, whole: &mut Whole) {
+        let recording = &mut whole.recording;
+        if !self.lines.aliases.is_empty() {
+            for op in &mut recording.ops[self.first_op..] {
+                op.correlation =
+                    op.correlation.map(|inner| *self.lines.aliases.get(&inner).unwrap_or(&inner));
             }
         }
+        self.name_captured_calls(recording);
+        self.warn(whole);
+        self.add_host_functions(&mut whole.recording);
+        self.renumber_devices(whole);
+
+        let recording = &mut whole.recording;
+        let Lines { names, graphs, orders, loads, range_starts, range_ends, .. } = self.lines;
+        let counted = recording.counted[self.first_count..].iter().map(|(_, count)| (count.start, count.end));
+        graphs.finish(&counted.collect(), recording);
+        orders.expand(self.id, self.first_call, self.first_op, recording);
+        for (id, (thread, name, start)) in range_starts {
+            let end = range_ends.get(&id).copied().unwrap_or(Ns::MAX);
+            if let Some(name) = names.get(&name) {
+                recording.add_range(
+                    LocalId::new(self.id, thread),
+                    names::short_range(&name.text),
+                    (start, end),
+                );
+            }
+        }
+        let times = &mut recording.host_times[self.first_host_time..];
+        untangle(times, if self.version == 1 { SAMPLE_REACH } else { 0 });
         let own_code = recording.names.id(OWN_CODE);
-        recording.calls.extend(host_work::find(&self.calls, &self.loads, self.sightings, own_code));
-        recording.calls.extend(self.calls);
-        recording.lazy_loads.extend(self.loads);
+        let work = host_work::find(&recording.calls[self.first_call..], &loads, times, own_code);
+        recording.calls.extend(work);
+        recording.lazy_loads.extend(loads);
     }
 
-    /// Gives the number that a device of this process has in the report.
-    fn register_device(&self, ordinal: i64, reader: &mut Reader) -> i64 {
-        let Some(device) = self.devices.get(&ordinal) else { return ordinal };
-        let number = reader.gpu_number(device.identity, ordinal as u32);
-        reader.recording.gpus.insert(number, device.gpu.clone());
-        reader.facts.mps.extend(device.is_mps.map(|is_mps| (self.id, is_mps)));
+    /// A call that has work was in a stream outside the capture.
+    fn name_captured_calls(&mut self, recording: &mut Recording) {
+        if self.lines.captured.is_empty() {
+            return;
+        }
+        let with_work: HashSet<Option<i64>> =
+            recording.ops[self.first_op..].iter().map(|op| op.correlation).collect();
+        let mut renamed = HashMap::new();
+        for name in self.lines.names.values() {
+            if let Some((id, kind)) = name.id
+                && (kind.submits_work() || kind.orders_streams() || kind == CallKind::HostFunc)
+            {
+                renamed.insert(id, names::captured(&name.text));
+            }
+        }
+        for &position in &self.lines.captured {
+            let call = &mut recording.calls[position];
+            if let Some(name) = renamed.get(&call.name).filter(|_| !with_work.contains(&call.correlation)) {
+                call.name = recording.names.id(name.as_str());
+            }
+        }
+    }
+
+    fn add_host_functions(&mut self, recording: &mut Recording) {
+        for &(correlation, target) in &self.lines.call_targets {
+            if let Some((device, stream)) = target.device.zip(target.stream)
+                && let Some(time) = self.lines.host_functions.remove(&correlation)
+            {
+                let name = recording.names.id(names::HOST_FUNCTION);
+                recording.ops.push(RawOp {
+                    device,
+                    stream: LocalId::new(self.id, stream),
+                    correlation: Some(correlation),
+                    kind: OpKind::HostFunc,
+                    name,
+                    time,
+                    config: None,
+                    bytes: 0,
+                    place: None,
+                    inside: None,
+                });
+            }
+        }
+    }
+
+    /// Gives its work and its links the numbers that their devices have in the report.
+    fn renumber_devices(&mut self, whole: &mut Whole) {
+        let mut numbers = FxHashMap::<i64, i64>::default();
+        for position in self.first_op..whole.recording.ops.len() {
+            let ordinal = whole.recording.ops[position].device;
+            let number = *numbers.entry(ordinal).or_insert_with(|| self.register_device(ordinal, whole));
+            whole.recording.ops[position].device = number;
+        }
+        // A device on which the process did no work is none of the report's.
+        let renumber = |target: &mut CallTarget| {
+            target.device = target.device.map(|ordinal| numbers.get(&ordinal).copied().unwrap_or(-1));
+        };
+        for (correlation, mut target) in std::mem::take(&mut self.lines.call_targets) {
+            renumber(&mut target);
+            whole.recording.call_targets.insert(LocalId::new(self.id, correlation), target);
+        }
+        for order in self.lines.orders.of_calls.values_mut().flatten() {
+            renumber(&mut order.target);
+        }
+    }
+
+    fn register_device(&self, ordinal: i64, whole: &mut Whole) -> i64 {
+        let Some(device) = self.lines.devices.get(&ordinal) else { return ordinal };
+        let number = whole.gpu_number(device.identity, ordinal as u32);
+        whole.recording.gpus.insert(number, device.gpu.clone());
+        whole.facts.mps.extend(device.is_mps.map(|is_mps| (self.id, is_mps)));
         number
     }
 
-    fn warn(&self, reader: &mut Reader) {
-        let process = self.id;
-        if self.dropped > 0 {
-            reader.warn(RecorderWarning::Dropped { process, records: self.dropped });
+    fn warn(&self, whole: &mut Whole) {
+        let (process, lines) = (self.id, &self.lines);
+        if lines.dropped > 0 {
+            whole.warn(RecorderWarning::Dropped { process, records: lines.dropped });
         }
-        match self.ending.as_deref() {
-            Some("exit") if self.untimed > 0 => {
-                reader.warn(RecorderWarning::Untimed { process, ops: self.untimed })
+        let has_calls = whole.recording.calls.len() > self.first_call;
+        match lines.ending.as_deref() {
+            Some("exit") if lines.untimed > 0 => {
+                whole.warn(RecorderWarning::Untimed { process, ops: lines.untimed })
             }
-            Some("limit") => reader.warn(RecorderWarning::ReachedLimit { process }),
-            Some("disk") => reader.warn(RecorderWarning::CouldNotWrite { process }),
-            None if !self.calls.is_empty() => reader.warn(RecorderWarning::StopsShort { process }),
+            Some("limit") => whole.warn(RecorderWarning::ReachedLimit { process }),
+            Some("disk") => whole.warn(RecorderWarning::CouldNotWrite { process }),
+            None if has_calls => whole.warn(RecorderWarning::StopsShort { process }),
             _ => {}
         }
 
-        let taken = self.launches.iter().filter(|&&launch| Some(launch) > self.last_with_work).count();
-        let is_flushed = self.ending.as_deref().is_some_and(|why| why != "disk") && self.dropped == 0;
-        if is_flushed && (taken >= FEWEST_TAKEN_LAUNCHES || self.last_with_work.is_none()) {
-            reader.taken_launches += taken;
+        whole.has_profiler |= lines.has_profiler;
+        let taken = self.count_taken_launches(&whole.recording);
+        let is_flushed = lines.ending.as_deref().is_some_and(|why| why != "disk") && lines.dropped == 0;
+        if is_flushed && (taken >= FEWEST_TAKEN_LAUNCHES || lines.last_with_work.is_none()) {
+            whole.taken_launches += taken;
+        }
+    }
+
+    /// The launches after the last that has work. Format 1 does not say which were captured, so there only
+    /// those count that the program waited for before it made a graph.
+    fn count_taken_launches(&self, recording: &Recording) -> usize {
+        let kinds: HashMap<RawNameId, CallKind> =
+            self.lines.names.values().filter_map(|name| name.id).collect();
+        let mut late: Vec<&RawCall> = recording.calls[self.first_call..]
+            .iter()
+            .filter(|call| call.correlation > self.lines.last_with_work)
+            .collect();
+        late.sort_by_key(|call| call.time);
+        let may_be_captured = self.version == 1 && !self.lines.has_profiler;
+        let (mut taken, mut doubtful) = (0, 0);
+        for call in late {
+            match kinds.get(&call.name) {
+                Some(CallKind::Launch) if may_be_captured => doubtful += 1,
+                Some(CallKind::Launch) => taken += 1,
+                Some(CallKind::SetUp) => doubtful = 0,
+                Some(CallKind::Sync | CallKind::BlockingCopy) => taken += std::mem::take(&mut doubtful),
+                _ => {}
+            }
+        }
+        taken
+    }
+}
+
+/// Sorts them by thread and time, and widens each by `reach`, so that no two of a thread's overlap.
+fn untangle(times: &mut [RawHostTime], reach: Ns) {
+    times.sort_by_key(|time| (time.thread.number, time.time));
+    for of_thread in times.chunk_by_mut(|a, b| a.thread == b.thread) {
+        let mut free_from = Ns::MIN;
+        for index in 0..of_thread.len() {
+            let (start, end) = of_thread[index].time;
+            let limit =
+                of_thread.get(index + 1).map_or(Ns::MAX, |next| next.time.0.min(end.midpoint(next.time.0)));
+            let start = (start - reach).max(free_from);
+            free_from = (end + reach).min(limit).max(start);
+            of_thread[index].time = (start, free_from);
         }
     }
 }

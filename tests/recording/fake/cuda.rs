@@ -9,7 +9,9 @@
 #![allow(non_snake_case, reason = "the names are NVIDIA's")]
 
 mod cupti;
+mod graphs;
 mod nvtx;
+mod orders;
 
 use std::{
     collections::BTreeMap,
@@ -23,6 +25,7 @@ use std::{
 use cupti::{DRIVER, RUNTIME, Work, traced};
 
 const LEGACY: usize = 7;
+const PRIMARY_CONTEXT: usize = 1;
 const LATENCY: u64 = 3000;
 const NOT_READY: u32 = 600;
 
@@ -49,6 +52,7 @@ fn injected(variable: &str, function: &CStr) -> Option<*mut c_void> {
 #[derive(Default)]
 struct Stream {
     is_blocking: bool,
+    context: usize,
     busy_until: u64,
 }
 
@@ -103,29 +107,57 @@ extern "C" fn cuInit(_: u32) -> u32 {
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaStreamCreate(is_non_blocking: u32) -> u32 {
+    create_stream(is_non_blocking != 0, PRIMARY_CONTEXT)
+}
+
+fn create_stream(is_non_blocking: bool, context: usize) -> u32 {
     let mut gpu = GPU.lock().unwrap();
     let id = 13 + gpu.streams.len();
-    gpu.streams.insert(id, Stream { is_blocking: is_non_blocking == 0, busy_until: 0 });
-    cupti::note_stream(id as u32, is_non_blocking != 0);
+    gpu.streams.insert(id, Stream { is_blocking: !is_non_blocking, context, busy_until: 0 });
+    cupti::note_stream(id as u32, is_non_blocking, context);
     id as u32
 }
 
+/// Kernels of different lengths have different handles.
 #[unsafe(no_mangle)]
 extern "C" fn cudaLaunchKernel(stream: u32, microseconds: u32) -> u32 {
-    traced(RUNTIME, c"cudaLaunchKernel_v7000", [0; 2], |correlation| {
-        cupti::traced_as(correlation, DRIVER, c"cuLaunchKernel", [0; 2], |_| {
-            submit(stream as usize, microseconds.into(), correlation, Work::Kernel);
+    let kernel = [1 + microseconds as usize];
+    traced(RUNTIME, c"cudaLaunchKernel_v7000", kernel, |correlation| {
+        cupti::traced_as(correlation, DRIVER, c"cuLaunchKernel", kernel, |_, _| {
+            if !graphs::capture_kernel(stream as usize, microseconds.into()) {
+                submit(stream as usize, microseconds.into(), correlation, Work::Kernel(0));
+            }
             0
         })
     })
 }
 
+/// It returns only when the function has run, in a thread of the driver's.
 #[unsafe(no_mangle)]
-extern "C" fn cuLaunchKernel() -> u32 {
-    traced(DRIVER, c"cuLaunchKernel", [0; 2], |correlation| {
-        submit(0, 0, correlation, Work::Kernel);
-        0
-    })
+extern "C" fn cuLaunchHostFunc(stream: u32, function: usize, data: usize) -> u32 {
+    let arguments = [stream as usize, function, data];
+    cupti::traced_as(
+        cupti::next_correlation(),
+        DRIVER,
+        c"cuLaunchHostFunc",
+        arguments,
+        |_, [stream, function, data]| {
+            // SAFETY: that is a host function's type.
+            let function = unsafe { std::mem::transmute::<usize, extern "C" fn(usize)>(function) };
+            wait_until(busy_until(stream));
+            std::thread::spawn(move || function(data)).join().map_or(1, |()| 0)
+        },
+    )
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaDeviceGetAttribute(attribute: u32) -> u32 {
+    traced(DRIVER, c"cuDeviceGetAttribute", [0, attribute as usize], |_| 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaMemGetInfo() -> u32 {
+    traced(RUNTIME, c"cudaMemGetInfo_v3020", [0; 2], |_| 0)
 }
 
 /// Downloads to pageable memory, which holds the host.
@@ -162,6 +194,7 @@ extern "C" fn cudaDeviceSynchronize() -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn cudaEventRecord(event: u32, stream: u32) -> u32 {
     traced(RUNTIME, c"cudaEventRecord_v3020", [event as usize, stream as usize], |_| {
+        graphs::capture_record(event as usize, stream as usize);
         let time = busy_until(stream as usize);
         GPU.lock().unwrap().events.insert(event as usize, time);
         0
@@ -171,6 +204,7 @@ extern "C" fn cudaEventRecord(event: u32, stream: u32) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn cudaStreamWaitEvent(stream: u32, event: u32) -> u32 {
     traced(RUNTIME, c"cudaStreamWaitEvent_v3020", [stream as usize, event as usize], |_| {
+        graphs::capture_wait(stream as usize, event as usize);
         let mut gpu = GPU.lock().unwrap();
         let time = gpu.events.get(&(event as usize)).copied().unwrap_or(0);
         let stream = gpu.streams.entry(id_of(stream as usize)).or_default();
@@ -234,5 +268,4 @@ macro_rules! succeed {
     )*};
 }
 
-succeed!(cuDeviceGet, cuDevicePrimaryCtxRetain, cuCtxSetCurrent, cuModuleLoadData, cuModuleGetFunction);
-succeed!(cuCtxSynchronize, cuptiSetThreadIdType, cuptiActivityRegisterTimestampCallback, cuptiGetDeviceId);
+succeed!(cuDeviceGet, cuptiSetThreadIdType, cuptiActivityRegisterTimestampCallback, cuptiGetDeviceId);

@@ -5,7 +5,7 @@ use std::{
     ffi::{CStr, c_char},
     ptr,
     sync::{
-        Mutex,
+        Mutex, OnceLock,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
 };
@@ -14,11 +14,12 @@ use crate::now;
 
 pub const DRIVER: u32 = 1;
 pub const RUNTIME: u32 = 2;
+const RESOURCE: u32 = 3;
 const RECORD_BYTES: usize = 216;
-/// What a call costs while it is traced.
-const CALLBACK_COST: u64 = 1000;
+/// What a launch costs while kernels are recorded, unless `FAKE_COST` says.
+const KERNEL_COST: u64 = 1000;
 /// A function's id is its place here, in whichever domain it belongs to.
-const FUNCTIONS: [(u32, &CStr); 9] = [
+const FUNCTIONS: &[(u32, &CStr)] = &[
     (DRIVER, c"cuLaunchKernel"),
     (RUNTIME, c"cudaGetDevice_v3020"),
     (RUNTIME, c"cudaLaunchKernel_v7000"),
@@ -28,6 +29,19 @@ const FUNCTIONS: [(u32, &CStr); 9] = [
     (RUNTIME, c"cudaDeviceSynchronize_v3020"),
     (RUNTIME, c"cudaEventRecord_v3020"),
     (RUNTIME, c"cudaStreamWaitEvent_v3020"),
+    (DRIVER, c"cuDeviceGetAttribute"),
+    (RUNTIME, c"cudaMemGetInfo_v3020"),
+    (DRIVER, c"cuLaunchHostFunc"),
+    (DRIVER, c"cuStreamBeginCapture_v2"),
+    (DRIVER, c"cuStreamEndCapture"),
+    (DRIVER, c"cuGraphInstantiateWithFlags"),
+    (DRIVER, c"cuGraphLaunch"),
+    (DRIVER, c"cuCtxWaitEvent"),
+    (DRIVER, c"cuCtxRecordEvent"),
+    (DRIVER, c"cuGreenCtxWaitEvent"),
+    (DRIVER, c"cuStreamBatchMemOp_v2"),
+    (DRIVER, c"cuSignalExternalSemaphoresAsync"),
+    (DRIVER, c"cuWaitExternalSemaphoresAsync"),
 ];
 
 type Callback = extern "C" fn(usize, u32, u32, *const [usize; 9]);
@@ -35,7 +49,8 @@ type Request = extern "C" fn(&mut *mut u8, &mut usize, &mut usize);
 type Complete = extern "C" fn(usize, u32, *mut u8, usize, usize);
 
 pub enum Work {
-    Kernel,
+    /// With its node in a graph, or zero.
+    Kernel(u64),
     Download(u64),
 }
 
@@ -47,7 +62,7 @@ struct Record {
 struct State {
     kinds: BTreeSet<u32>,
     callback: Option<Callback>,
-    followed: BTreeSet<u32>,
+    followed: BTreeSet<(u32, u32)>,
     buffers: Option<(Request, Complete)>,
     records: Vec<Record>,
     dropped: usize,
@@ -80,17 +95,19 @@ fn note(kind: u32, complete_at: u64, fields: &[(usize, usize, u64)]) {
 }
 
 pub fn note_context(null_stream: u16) {
-    note(9, 0, &[(14, 2, null_stream.into())]);
+    note(9, 0, &[(4, 4, 1), (14, 2, null_stream.into())]);
 }
 
-pub fn note_stream(id: u32, is_non_blocking: bool) {
-    note(37, 0, &[(8, 4, id.into()), (16, 4, 1 + u64::from(is_non_blocking))]);
+pub fn note_stream(id: u32, is_non_blocking: bool, context: usize) {
+    note(37, 0, &[(4, 4, context as u64), (8, 4, id.into()), (16, 4, 1 + u64::from(is_non_blocking))]);
 }
 
 pub fn note_work(work: Work, (start, end): (u64, u64), stream: u32, correlation: u32) {
     let mut fields = vec![(16, 8, start), (24, 8, end)];
     match work {
-        Work::Kernel => {
+        Work::Kernel(node) => {
+            pay_for_kernel();
+            fields.push((144, 8, node));
             fields.extend([(6, 2, 32), (48, 4, stream.into()), (92, 4, correlation.into())]);
             fields.extend([(52, 4, 4), (56, 4, 1), (60, 4, 1), (64, 4, 128), (68, 4, 1), (72, 4, 1)]);
             fields.push((104, 8, c"_Z5scalePfi".as_ptr() as u64));
@@ -104,33 +121,63 @@ pub fn note_work(work: Work, (start, end): (u64, u64), stream: u32, correlation:
     }
 }
 
-pub fn traced(domain: u32, name: &CStr, arguments: [usize; 2], body: impl FnOnce(u32) -> u32) -> u32 {
-    static CORRELATION: AtomicU32 = AtomicU32::new(1);
-    traced_as(CORRELATION.fetch_add(1, Relaxed), domain, name, arguments, body)
+fn pay_for_kernel() {
+    static COST: OnceLock<u64> = OnceLock::new();
+    let cost =
+        COST.get_or_init(|| std::env::var("FAKE_COST").map_or(KERNEL_COST, |cost| cost.parse().unwrap()));
+    if STATE.lock().unwrap().kinds.contains(&10) {
+        let done = now() + cost;
+        while now() < done {}
+    }
 }
 
-/// Runs a call between its two callbacks.
-pub fn traced_as(
+fn callback_for(domain: u32, id: u32) -> Option<Callback> {
+    let state = STATE.lock().unwrap();
+    state.callback.filter(|_| state.followed.contains(&(domain, id)))
+}
+
+/// The callbacks on a graph's node. A node's handle is its id.
+pub fn note_node(id: u32, node: u64, original: u64, dependency: u64) {
+    let graph = [0, 0, node, original, 0, dependency, 0];
+    if let Some(callback) = callback_for(RESOURCE, id) {
+        callback(0, RESOURCE, id, &[1, 0, graph.as_ptr() as usize, 0, 0, 0, 0, 0, 0]);
+    }
+}
+
+pub fn traced<const N: usize>(
+    domain: u32,
+    name: &CStr,
+    arguments: [usize; N],
+    body: impl FnOnce(u32) -> u32,
+) -> u32 {
+    traced_as(next_correlation(), domain, name, arguments, |correlation, _| body(correlation))
+}
+
+pub fn next_correlation() -> u32 {
+    static CORRELATION: AtomicU32 = AtomicU32::new(1);
+    CORRELATION.fetch_add(1, Relaxed)
+}
+
+/// Runs a call between its two callbacks. As the driver does, it takes the arguments back from the first.
+pub fn traced_as<const N: usize>(
     correlation: u32,
     domain: u32,
     name: &CStr,
-    arguments: [usize; 2],
-    body: impl FnOnce(u32) -> u32,
+    mut arguments: [usize; N],
+    body: impl FnOnce(u32, [usize; N]) -> u32,
 ) -> u32 {
     let id = FUNCTIONS.iter().position(|&function| function == (domain, name)).unwrap() as u32;
-    let state = STATE.lock().unwrap();
-    let callback = state.callback.filter(|_| state.followed.contains(&id));
-    drop(state);
-    let Some(callback) = callback else { return body(correlation) };
     let mut data =
-        [0, name.as_ptr() as usize, arguments.as_ptr() as usize, 0, 0, 1, 1, 0, correlation as usize];
-    callback(0, domain, id, &data);
-    let done = now() + CALLBACK_COST;
-    while now() < done {}
-    let status = body(correlation);
+        [0, name.as_ptr() as usize, &raw mut arguments as usize, 0, 0, 1, 1, 0, correlation as usize];
+    if let Some(callback) = callback_for(domain, id) {
+        callback(0, domain, id, &data);
+    }
+    let status = body(correlation, arguments);
     data[0] = 1;
     data[3] = &raw const status as usize;
-    callback(0, domain, id, &data);
+    if let Some(callback) = callback_for(domain, id) {
+        callback(0, domain, id, &data);
+    }
     status
 }
 
@@ -170,12 +217,12 @@ extern "C" fn cuptiGetCallbackName(domain: u32, id: u32, name: &mut *const c_cha
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuptiEnableCallback(is_on: u32, _: usize, _: u32, id: u32) -> u32 {
+extern "C" fn cuptiEnableCallback(is_on: u32, _: usize, domain: u32, id: u32) -> u32 {
     let followed = &mut STATE.lock().unwrap().followed;
     if is_on == 0 {
-        followed.remove(&id)
+        followed.remove(&(domain, id))
     } else {
-        followed.insert(id)
+        followed.insert((domain, id))
     };
     0
 }
@@ -254,4 +301,21 @@ extern "C" fn cuptiGetStreamIdEx(_: usize, stream: usize, _: u8, id: &mut u32) -
 extern "C" fn cuptiComputeCapabilitySupported(major: u32, minor: u32, is_supported: &mut i32) -> u32 {
     *is_supported = (10 * major + minor >= 75 || own_version() < 130_000).into();
     0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiGetContextId(context: usize, id: &mut u32) -> u32 {
+    *id = context as u32;
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuptiGetGraphNodeId(node: u64, id: &mut u64) -> u32 {
+    *id = node;
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn fake_records_kernels() -> u32 {
+    STATE.lock().unwrap().kinds.contains(&10).into()
 }
