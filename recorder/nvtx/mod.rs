@@ -143,7 +143,10 @@ fn open(label: &Label<'_>) -> Option<Range> {
     if Journal::current().is_closed.load(Relaxed) {
         return None;
     }
-    if let Some(communicator) = label.communicator.filter(|_| !label.name.starts_with(b"ncclComm")) {
+    // Only some of a communicator's ranks make a send or a receive, so counting those would set them apart.
+    let is_of_all =
+        ![&b"ncclComm"[..], b"ncclSend", b"ncclRecv"].iter().any(|name| label.name.starts_with(name));
+    if let Some(communicator) = label.communicator.filter(|_| is_of_all) {
         number_collective(communicator);
     }
     let mut range =

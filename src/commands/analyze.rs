@@ -21,7 +21,7 @@ use crate::{
     },
     export::draft,
     graph::HostOverhead,
-    import::{self, DeviceTrace, Window},
+    import::{self, Traces, Window},
     report::{self, chrome, html},
     results::{CaseResult, Record, destination::Destination, store::ResultSet},
 };
@@ -30,11 +30,14 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   concbench analyze trace.json.gz
+  concbench analyze traces_of_all_ranks/
   concbench analyze report.sqlite --from 2s --to 2.5s --html page.html
   concbench analyze trace.json --range 'ProfilerStep#3' --draft mine.toml")]
 pub struct Args {
-    /// A PyTorch profiler trace (.json, .json.gz), an Nsight Systems export (.sqlite), or a saved recording
-    pub trace: PathBuf,
+    /// A PyTorch profiler trace (.json, .json.gz), an Nsight Systems export (.sqlite), or a saved recording.
+    /// Several, or a folder of them, are the ranks of one job
+    #[arg(required = true, value_name = "TRACE")]
+    pub traces: Vec<PathBuf>,
     #[command(flatten)]
     pub options: Options,
 }
@@ -74,10 +77,13 @@ pub struct Options {
 
 pub fn run(args: &Args) -> Result<Ending> {
     let mut outputs = Outputs::default();
-    outputs.protect(&args.trace, "is the trace itself");
+    for path in args.traces.iter().filter(|path| !path.is_dir()) {
+        outputs.protect(path, "is the trace itself");
+    }
+    let files = import::trace_files(&args.traces)?;
     let diagnosis = Diagnosis::prepare(&args.options, &mut outputs)?;
-    let devices = import::open(&args.trace, diagnosis.window())?;
-    diagnosis.report(&args.trace, devices)?;
+    let traces = import::open(&files, diagnosis.window())?;
+    diagnosis.report(&imported::job_path(&args.traces), traces)?;
     Ok(Ending::Done)
 }
 
@@ -113,24 +119,21 @@ impl<'a> Diagnosis<'a> {
     }
 
     /// An output that fails costs none of the others.
-    pub fn report(&self, trace: &Path, mut devices: Vec<DeviceTrace>) -> Result<()> {
+    pub fn report(&self, trace: &Path, mut traces: Traces) -> Result<()> {
         let options = self.options;
         if let Some(number) = options.device {
-            keep_only(&mut devices, number)?;
+            keep_only(&mut traces, number)?;
         }
         let command = command_to_repeat(trace, options).to_string();
-        let mut record = imported::begin(trace, &devices, command);
+        let mut record = imported::begin(trace, &traces.devices, command);
         let empty = record.clone();
         let settings = Settings {
             overhead: self.overhead,
             profile: self.profile.as_ref(),
             most_close_ups: self.most_close_ups(),
         };
-        let gpu = devices[0].name.clone();
-        record.cases = devices
-            .into_iter()
-            .map(|device| imported::case_result(device, settings))
-            .collect::<Result<_>>()?;
+        let gpu = traces.devices[0].name.clone();
+        (record.cases, record.jobs) = imported::results(traces, settings)?;
 
         let mut written = Vec::new();
         if let Some(file) = &self.draft {
@@ -217,7 +220,9 @@ fn overhead(args: &Options) -> Result<HostOverhead> {
     }
 }
 
-fn keep_only(devices: &mut Vec<DeviceTrace>, number: i64) -> Result<()> {
+/// Its job is still replayed whole.
+fn keep_only(Traces { devices, jobs, .. }: &mut Traces, number: i64) -> Result<()> {
+    jobs.retain(|job| job.devices.contains(&number));
     let numbers: Vec<String> = devices.iter().map(|device| device.number.to_string()).collect();
     devices.retain(|device| device.number == number);
     if devices.is_empty() {

@@ -18,7 +18,7 @@ use crate::{
         units::count,
     },
     graph::HostOverhead,
-    import::{self, DeviceTrace},
+    import::{self, Traces},
     report::{Format, clean, comparison, text::distinct},
     results::{
         Origin,
@@ -174,7 +174,8 @@ fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<R
         return Ok(vec![set_of_trace(path, devices)?]);
     }
     if path.is_file() && !Kind::Record.is_in(path).map_err(|e| Error::reading(path, &e))? {
-        return Ok(vec![set_of_trace(path, import::open(path, &window)?)?]);
+        let files = import::trace_files(&[path.to_owned()])?;
+        return Ok(vec![set_of_trace(path, import::open(&files, &window)?)?]);
     }
 
     let Found { sets, unread: passed_over } = store::search(path)?;
@@ -185,14 +186,13 @@ fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<R
     Ok(sets)
 }
 
-fn set_of_trace(path: &Path, devices: Vec<DeviceTrace>) -> Result<ResultSet> {
-    for warning in distinct(devices.iter().flat_map(|device| &device.warnings)) {
+fn set_of_trace(path: &Path, traces: Traces) -> Result<ResultSet> {
+    for warning in distinct(traces.devices.iter().flat_map(|device| &device.warnings)) {
         tell(&clean(&format!("warning: {}: {warning}", path.display())));
     }
-    let mut record = imported::begin(path, &devices, String::new());
+    let mut record = imported::begin(path, &traces.devices, String::new());
     let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 0 };
-    record.cases =
-        devices.into_iter().map(|device| imported::case_result(device, settings)).collect::<Result<_>>()?;
+    (record.cases, record.jobs) = imported::results(traces, settings)?;
     Ok(ResultSet { folder: files::named(path).to_owned(), records: vec![record] })
 }
 

@@ -1,6 +1,11 @@
 //! Making a record from a program's trace.
 
-use std::{panic, path::Path, thread};
+use std::{
+    collections::BTreeMap,
+    panic,
+    path::{Path, PathBuf},
+    thread,
+};
 
 use super::options::WindowOptions;
 use crate::{
@@ -8,12 +13,15 @@ use crate::{
     base::{
         error::{Error, Result},
         files,
+        ids::Id,
+        units::Ns,
     },
-    graph::{self, Graph, HostOverhead, Known, NoForecast, Steps, causes},
-    import::{DeviceTrace, Window},
+    graph::{self, Graph, HostOverhead, Known, NoForecast, Prediction, Steps, causes, ranks::Job},
+    import::{DeviceTrace, JobTrace, Traces, Window},
     measure::{Provenance, outcome::Finished},
     results::{About, CaseResult, Origin, Record},
     stats::{Metric, Trial},
+    trace::{Cause, OpId},
 };
 
 /// What the user has said of a trace.
@@ -33,6 +41,18 @@ pub fn window(options: &WindowOptions) -> Result<Window> {
     }
     let range = options.range.clone().map(|name| (name, options.occurrence as usize));
     Ok(Window { from: options.from, to: options.to, range })
+}
+
+/// What the results of these files or folders are named after: the only one, or the folder of the first.
+pub fn job_path(paths: &[PathBuf]) -> PathBuf {
+    let folder = match paths {
+        [path] if !path.is_dir() => return path.clone(),
+        [first, ..] if first.is_dir() => first,
+        _ => paths.first().and_then(|first| first.parent()).unwrap_or(Path::new("")),
+    };
+    // `.` and `..` are no names.
+    let has_name = folder.file_name().is_some();
+    if has_name { folder.to_owned() } else { Path::new(".").join(folder).canonicalize().unwrap_or_default() }
 }
 
 pub fn trace_name(trace: &Path) -> String {
@@ -71,46 +91,149 @@ fn provenance(devices: &[DeviceTrace]) -> Provenance {
     provenance
 }
 
-/// The trace is linked once, and its findings and its forecast are both read from that.
-pub fn case_result(device: DeviceTrace, settings: Settings<'_>) -> Result<CaseResult> {
-    let DeviceTrace { number, name, mut trace, surrounded, offset, has_set_up, cost_per_call, .. } = device;
-    let DeviceTrace { warnings, missing_work, notes, .. } = device;
-    let mut steps = Steps::find(&trace, offset);
-    if has_set_up {
-        steps.leave_out_set_up(&mut trace);
+/// A case for each device, in their order, and what is known of each job's ranks.
+pub fn results(traces: Traces, settings: Settings<'_>) -> Result<(Vec<CaseResult>, Vec<Job>)> {
+    let Traces { mut devices, jobs: job_traces, missing_ranks } = traces;
+    let (mut cases, mut jobs) = (BTreeMap::new(), Vec::new());
+    for job in job_traces {
+        let own =
+            devices.extract_if(.., |device| job.devices.binary_search(&device.number).is_ok()).collect();
+        jobs.push(job_results(job, own, settings, &mut cases)?);
     }
-    let graph = Graph::link(&trace);
-    let window = graph::Window::new(&graph, steps);
-    let wider = surrounded.as_ref().map(Graph::link);
-    let wider = wider.as_ref().unwrap_or(&graph);
-    let attribution = causes::attribute(wider, trace.ops.len());
+    for device in devices {
+        let number = device.number;
+        let (case, job) = device_result(device, settings)?;
+        cases.insert(number, case);
+        jobs.extend(job);
+    }
+    for job in jobs.iter_mut().filter(|job| job.lacks_ranks) {
+        job.caveat.clone_from(&missing_ranks);
+    }
+    Ok((cases.into_values().collect(), jobs))
+}
 
+/// The trace is linked once, and its findings and its forecast are both read from that.
+fn device_result(mut device: DeviceTrace, settings: Settings<'_>) -> Result<(CaseResult, Option<Job>)> {
+    let mut steps = Steps::find(&device.trace, device.offset);
+    if device.has_set_up {
+        steps.leave_out_set_up(&mut device.trace);
+    }
+    let trace = &device.trace;
+    let job = (!trace.collectives.is_empty())
+        .then(|| Job::of(trace, device.number as u32, steps.typical_step(trace)));
+    let (trial, prediction) = examine(&device, steps, |graph, window, kept_waits| {
+        predict(graph, window, kept_waits, (device.name.as_deref(), device.cost_per_call), settings)
+    });
+
+    let mut case = case_result(device, trial);
+    if let Some(prediction) = prediction? {
+        (case.forecast, case.close_ups) = (Some(prediction.forecast), prediction.close_ups);
+    }
+    Ok((case, job))
+}
+
+/// Each device has findings of its own, and carries the forecast of the job.
+fn job_results(
+    mut job: JobTrace,
+    devices: Vec<DeviceTrace>,
+    settings: Settings<'_>,
+    cases: &mut BTreeMap<i64, CaseResult>,
+) -> Result<Job> {
+    let mut steps = Steps::find(&job.trace, job.offset);
+    // On the clock that the offsets are on.
+    let zero = job.offset - job.trace.span().0;
+    let phases = steps.issued().filter(|_| job.has_set_up);
+    if job.has_set_up {
+        steps.leave_out_set_up(&mut job.trace);
+    }
+    let trace = &job.trace;
+    let ranks = Job::of(trace, 0, steps.typical_step(trace));
+    let mut ops_by_device = BTreeMap::<i64, Vec<OpId>>::new();
+    for (id, op) in trace.ops.with_ids() {
+        ops_by_device.entry(trace.device_of(op.stream).into()).or_default().push(id);
+    }
+
+    let mut kept_waits = Vec::new();
+    for mut device in devices {
+        let in_job = ops_by_device.get(&device.number).map_or(&[][..], Vec::as_slice);
+        // A device that works only in the set-up keeps that.
+        if let Some(phases) = phases.as_ref().filter(|_| !in_job.is_empty()) {
+            let shift = zero - (device.offset - device.trace.span().0);
+            device.trace.cut(&phases.parts().iter().map(|&(from, to)| (from + shift, to + shift)).collect());
+        }
+        let (trial, ()) = examine(&device, Steps::default(), |_, _, own| {
+            kept_waits.extend(own.iter().filter_map(|&(op, cause)| Some((*in_job.get(op.index())?, cause))));
+        });
+        cases.insert(device.number, case_result(device, trial));
+    }
+    kept_waits.sort_unstable();
+
+    let graph = Graph::link(trace);
+    let window = graph::Window::new(&graph, steps);
+    let prediction =
+        predict(&graph, &window, &kept_waits, (job.name.as_deref(), job.cost_per_call), settings)?;
+    let Some(Prediction { forecast, close_ups }) = prediction else { return Ok(ranks) };
+    for (number, case) in cases.iter_mut().filter(|(number, _)| job.devices.binary_search(number).is_ok()) {
+        case.forecast = Some(forecast.clone());
+        if let (Some(own), Some(in_job)) = (case.trace(), ops_by_device.get(number)) {
+            let shift = own.ops[OpId::FIRST].start - trace.ops[in_job[0]].start;
+            case.close_ups =
+                close_ups.iter().filter_map(|close_up| close_up.of_device(in_job, shift)).collect();
+        }
+    }
+    Ok(ranks)
+}
+
+/// Finds a device's metrics and causes. `meanwhile` gets its graph, and the waits that a replay keeps.
+fn examine<T>(
+    device: &DeviceTrace,
+    steps: Steps,
+    meanwhile: impl FnOnce(&Graph<'_>, &graph::Window, &[(OpId, Cause)]) -> T,
+) -> (Trial, T) {
+    let graph = Graph::link(&device.trace);
+    let window = graph::Window::new(&graph, steps);
+    let wider = device.surrounded.as_ref().map(Graph::link);
+    let wider = wider.as_ref().unwrap_or(&graph);
+    let attribution = causes::attribute(wider, device.trace.ops.len());
+    let kept_waits = attribution.kept_waits();
+    thread::scope(|scope| {
+        let trial = scope.spawn(|| Trial::of_window(&graph, &window, wider, attribution));
+        let result = meanwhile(&graph, &window, &kept_waits);
+        (trial.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), result)
+    })
+}
+
+fn predict(
+    graph: &Graph<'_>,
+    window: &graph::Window,
+    kept_waits: &[(OpId, Cause)],
+    (gpu, cost_per_call): (Option<&str>, Option<Ns>),
+    settings: Settings<'_>,
+) -> Result<Option<Prediction>> {
     let known = Known {
-        hardware: &Profile::hardware_for(&trace, name.as_deref(), settings.profile),
+        hardware: &Profile::hardware_for(graph.trace, gpu, settings.profile),
         // The user's own timing outranks the recorder's.
         overhead: match (settings.overhead, cost_per_call) {
             (HostOverhead::Unknown, Some(cost)) => HostOverhead::PerCall(cost),
             (overhead, _) => overhead,
         },
-        kept_waits: &attribution.kept_waits(),
+        kept_waits,
         sleeping: None,
         most_close_ups: settings.most_close_ups,
     };
-    let (trial, prediction) = thread::scope(|scope| {
-        let trial = scope.spawn(|| Trial::of_window(&graph, &window, wider, attribution));
-        let prediction = graph::predict(&graph, &window, &known);
-        (trial.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), prediction)
-    });
+    match graph::predict(graph, window, &known) {
+        Ok(prediction) => Ok(Some(prediction)),
+        Err(NoForecast::CannotReplay) => Ok(None),
+        Err(refusal) => Err(Error::Input(refusal.to_string())),
+    }
+}
 
+fn case_result(device: DeviceTrace, trial: Trial) -> CaseResult {
+    let DeviceTrace { number, trace, warnings, missing_work, notes, .. } = device;
     let mut case = CaseResult::new(&format!("gpu{number}"), Vec::new());
     case.device = Some(number.to_string());
     case.missing_work = missing_work;
     case.window = device.window;
-    match prediction {
-        Ok(prediction) => (case.forecast, case.close_ups) = (Some(prediction.forecast), prediction.close_ups),
-        Err(NoForecast::CannotReplay) => {}
-        Err(refusal) => return Err(Error::Input(refusal.to_string())),
-    }
     case.finish(Finished { warnings, notes, ..Finished::new(vec![trial], vec![trace]) });
-    Ok(case)
+    case
 }

@@ -154,7 +154,7 @@ fn conclude(
     let saved = trace_file.map(|file| save(file, &text, is_whole));
 
     let name = trace_path.unwrap_or(Path::new(UNSAVED));
-    let devices = import::device_traces(recording, diagnosis.window()).map_err(unusable);
+    let devices = import::traces(recording, diagnosis.window()).map_err(unusable);
     let reported = devices.and_then(|devices| diagnosis.report(name, devices));
 
     let would_be_lost = saved.as_ref().map_or(reported.is_err(), Result::is_err);

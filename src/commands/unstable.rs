@@ -61,7 +61,8 @@ fn predict_table(backend: &mut Backend, experiment: &Experiment, batches: &[Vec<
 
 /// Imports, analyses and replays a profiler trace, and gives the number of findings.
 pub fn analyze(bytes: &[u8]) -> Option<usize> {
-    let devices = import::from_reader(bytes, &Window::default()).ok()?;
+    let traces = import::from_reader(bytes, &Window::default()).ok()?;
     let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 1 };
-    devices.into_iter().map(|device| Some(imported::case_result(device, settings).ok()?.findings.len())).sum()
+    let (cases, _) = imported::results(traces, settings).ok()?;
+    Some(cases.iter().map(|case| case.findings.len()).sum())
 }

@@ -10,7 +10,7 @@ use super::{
     timings::{Basis, Timings},
 };
 use crate::{
-    base::{quantile::middle_by_weight, units::Ns},
+    base::{ids::Id, quantile::middle_by_weight, units::Ns},
     trace::{
         OpId, Trace,
         intervals::{Interval, length},
@@ -46,6 +46,33 @@ pub struct PredictedOp {
     pub is_moved: bool,
 }
 
+impl CloseUp {
+    /// One from a job's trace, in the terms of a device's own, if it is of that device. `in_job` has the job's id
+    /// of each of the device's operations, and `shift` leads from the job's clock to the device's.
+    pub fn of_device(&self, in_job: &[OpId], shift: Ns) -> Option<Self> {
+        let moved = |(start, end): Interval| (start + shift, end + shift);
+        let own = |op: &PredictedOp| {
+            Some(PredictedOp {
+                op: OpId::new(in_job.binary_search(&op.op).ok()?),
+                time: moved(op.time),
+                ..*op
+            })
+        };
+        Some(Self {
+            window: moved(self.window),
+            marked: moved(self.marked),
+            predicted: self
+                .predicted
+                .iter()
+                .map(own)
+                .collect::<Option<Vec<_>>>()
+                .filter(|ops| !ops.is_empty())?,
+            predicted_until: self.predicted_until + shift,
+            ..self.clone()
+        })
+    }
+}
+
 /// For the `most` best of the fixes that are worth making.
 pub fn of_best(forecast: &Forecast, replay: &Replay<'_>, most: usize) -> Vec<CloseUp> {
     let wanted = forecast.worth_making().into_iter().take(most);
@@ -72,7 +99,7 @@ fn close_up(fix: Fix, with: &[Fix], replay: &Replay<'_>) -> Option<CloseUp> {
 
     let mut fixed = timings.clone();
     fixes::make_all(with, basis, &mut fixed);
-    let mut predicted = ops_in_window(basis, &fixed, window)?;
+    let mut predicted = ops_in_window(basis, &fixed, window, device_of(basis.trace(), shown.item.rank))?;
     predicted.sort_by_key(|op| op.time);
     let predicted_until = predicted.get(MOST_OPS).map_or(window.1, |first_left_out| first_left_out.time.0);
     predicted.truncate(MOST_OPS);
@@ -115,9 +142,21 @@ pub fn step_around(trace: &Trace, wait: Interval, period: Option<Ns>) -> Interva
     (from.max(earliest), to.min(latest))
 }
 
-fn ops_in_window(basis: &Basis<'_>, fixed: &Timings, (from, to): Interval) -> Option<Vec<PredictedOp>> {
+/// A close-up of a job shows one device: that of the rank which is changed.
+fn device_of(trace: &Trace, rank: Option<u32>) -> u32 {
+    let mut streams = trace.streams.with_ids();
+    streams.find(|(_, stream)| trace.rank_of(stream.process) == rank).map_or(0, |(id, _)| trace.device_of(id))
+}
+
+fn ops_in_window(
+    basis: &Basis<'_>,
+    fixed: &Timings,
+    (from, to): Interval,
+    device: u32,
+) -> Option<Vec<PredictedOp>> {
     let times = schedule(fixed)?;
-    let ops = fixed.ops.iter().zip(&times);
+    let ops =
+        fixed.ops.iter().zip(&times).filter(|(op, _)| basis.trace().device_of(basis.op(op).stream) == device);
     let in_window = ops.clone().map(|(op, time)| (basis.op(op), time)).filter(|(op, _)| op.end > from);
     let shift = in_window.min_by_key(|(op, _)| op.start).map(|(op, time)| op.start - time.0)?;
 

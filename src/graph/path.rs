@@ -2,7 +2,7 @@
 //!
 //! It follows the traced times, and each stretch of the span is passed once, so its parts add up to the span.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, hash::Hash};
 
 use rustc_hash::FxHashMap;
 
@@ -27,6 +27,10 @@ use crate::{
 /// A part that has less than this share of the span is pooled with the other such of its kind.
 const LEAST_SHARE: f64 = 0.002;
 
+/// Up to this many ranks stand out if each other one has less than one part in this many of the most.
+const MOST_CHIEF_RANKS: usize = 3;
+const STANDS_OUT: f64 = 4.0;
+
 /// What time is spent on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Item {
@@ -39,6 +43,11 @@ pub struct Item {
 impl Item {
     fn unnamed(kind: Kind) -> Self {
         Self { kind, place: None, inside: None, rank: None }
+    }
+
+    /// Whether they differ only in their ranks.
+    pub fn is_like(self, other: Self) -> bool {
+        Self { rank: other.rank, ..self } == other
     }
 
     fn on_thread(trace: &Trace, thread: ThreadId, kind: Kind, names: [Option<NameId>; 2]) -> Self {
@@ -131,7 +140,37 @@ pub fn find(graph: &Graph<'_>, window: &Window) -> Path {
                 length(piece) as f64;
         });
     }
-    Path { parts: pooled(walk.times, window.span()), by_op: walk.by_op }
+    let times = pool_ranks(graph.trace, walk.times, |item| &mut item.rank, |&time| time, |a, b| a + b);
+    Path { parts: pooled(times, window.span()), by_op: walk.by_op }
+}
+
+/// What a few ranks spend far more time on than the others keeps its ranks. Anything else is the whole job's,
+/// as a straggler is that moves from rank to rank, and loses them. `rank_of` leads to the rank in a key.
+pub fn pool_ranks<K: Copy + Eq + Hash, V>(
+    trace: &Trace,
+    by_rank: FxHashMap<K, V>,
+    rank_of: impl Fn(&mut K) -> &mut Option<u32>,
+    time_of: impl Fn(&V) -> f64,
+    add: impl Fn(V, V) -> V,
+) -> FxHashMap<K, V> {
+    let mut alike = FxHashMap::<K, Vec<(K, V)>>::default();
+    for (key, value) in by_rank {
+        let mut of_job = key;
+        *rank_of(&mut of_job) = None;
+        alike.entry(of_job).or_default().push((key, value));
+    }
+    let mut pooled = FxHashMap::default();
+    for (of_job, ranks) in alike {
+        let most = ranks.iter().map(|(_, value)| time_of(value)).fold(0.0, f64::max);
+        let chief = ranks.iter().filter(|(_, value)| STANDS_OUT * time_of(value) >= most).count();
+        if trace.ranks.len() > 1 && chief <= MOST_CHIEF_RANKS && 2 * chief <= trace.ranks.len() {
+            pooled.extend(ranks);
+        } else {
+            pooled
+                .extend(ranks.into_iter().map(|(_, value)| value).reduce(&add).map(|value| (of_job, value)));
+        }
+    }
+    pooled
 }
 
 fn pooled(times: FxHashMap<Item, f64>, span: Ns) -> Vec<(Item, Ns, bool)> {
@@ -238,13 +277,13 @@ impl Walk<'_> {
             other.start < op.start && trace.device_of(other.stream) == trace.device_of(op.stream)
         };
         let ended = (graph
-            .ended_by(op.start + SIMULTANEOUS)
+            .ended_by(trace.stream(op).process, op.start + SIMULTANEOUS)
             .take_while(|&other| trace.ops[other].end > ready + LATENCY))
         .find(competes);
         let running = || {
             let shares =
                 |other: &Op| other.kind.runs_on_sms() == op.kind.runs_on_sms() && !trace.is_collective(other);
-            let mut running = graph.ended_after(op.start).filter(competes);
+            let mut running = graph.ended_after(trace.stream(op).process, op.start).filter(competes);
             running.find(|&other| trace.ops[other].start <= ready + JITTER && shares(&trace.ops[other]))
         };
         let just_ended = ended.filter(|&other| op.start - trace.ops[other].end <= JITTER);
@@ -305,22 +344,23 @@ impl Walk<'_> {
     }
 }
 
-/// Lets one part of the path take no time, wherever it occurs.
+/// Lets one part of the path take no time, wherever it occurs, and on every rank.
 pub fn remove(item: Item, graph: &Graph<'_>, timings: &mut Timings) {
     let trace = graph.trace;
+    let is_it = |other: Item| other.is_like(item);
     if item.kind.is_on_gpu() {
         for timing in &mut timings.ops {
             let op = &trace.ops[timing.op];
-            if Item::of_op(trace, op) == item {
+            if is_it(Item::of_op(trace, op)) {
                 timing.length = 0;
-            } else if Item::of_latency(trace, op) == item {
+            } else if is_it(Item::of_latency(trace, op)) {
                 (timing.latency, timing.gap) = (0, 0);
             }
         }
         return;
     }
     for timing in &mut timings.calls {
-        if graph.call(timing.node).is_some_and(|call| Item::of_call(trace, call) == item) {
+        if graph.call(timing.node).is_some_and(|call| is_it(Item::of_call(trace, call))) {
             (timing.cost, timing.rest) = (0, timing.rest.min(0));
         }
         let Some(gap) = graph.gap(timing.node).filter(|&gap| item.kind != Kind::CudaCall && length(gap) > 0)
@@ -329,7 +369,7 @@ pub fn remove(item: Item, graph: &Graph<'_>, timings: &mut Timings) {
         };
         let mut removed = 0;
         Item::before_call(graph, timing.node, gap, |piece, own| {
-            removed += if own == item { length(piece) } else { 0 }
+            removed += if is_it(own) { length(piece) } else { 0 }
         });
         let left = 1.0 - removed as f64 / length(gap) as f64;
         timing.issuing = (timing.issuing as f64 * left) as Ns;

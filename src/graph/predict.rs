@@ -100,6 +100,9 @@ pub fn predict(graph: &Graph<'_>, window: &Window, known: &Known<'_>) -> Result<
         if let Some(path) = path {
             let path = path.join().unwrap_or_else(|payload| panic::resume_unwind(payload));
             forecast.path = parts(&path, &replay, window, baseline_ns);
+            if trace.ranks.len() > 1 {
+                put_hidden_work_last(&mut forecast);
+            }
             forecast.hints = hints::find(&path, &replay, window.span(), baseline_ns);
             forecast.reads_before_work =
                 sites_of(Fix::HostWork, &replay, Vec::new(), fixes::reads_before_work);
@@ -173,6 +176,15 @@ fn gains(
         gains.push(Gain { fixes, gain: tidy(gain), span_ns, range: Some(widened(least, most)), blocked_by });
     }
     gains.sort_by_key(|gain| gain.span_ns);
+    // Not waiting for the GPU can hide a straggler's host work too, but that work is what holds up the job.
+    if replay.basis.trace().ranks.len() > 1
+        && let Some(own) =
+            gains.iter().position(|gain| gain.fixes == [Fix::HostWork] && gain.is_worth_making())
+    {
+        let as_good = gains[own].gain * (1.0 + RUN_TO_RUN);
+        let first = gains.partition_point(|gain| gain.gain > as_good);
+        gains[first..=own].rotate_right(1);
+    }
     Ok((gains, sites))
 }
 
@@ -201,7 +213,7 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
         let mut gain_without = None;
         if index < MOST_REPLAYED_PARTS && !is_pool && !is_no_loss {
             let paused: Ns =
-                paused.iter().filter(|pause| pause.item != item).map(|pause| length(pause.time)).sum();
+                paused.iter().filter(|pause| !pause.item.is_like(item)).map(|pause| length(pause.time)).sum();
             let span = replay.span_after(|timings| path::remove(item, graph, timings));
             gain_without = span.map(|span| tidy(ratio(baseline, span as Ns + paused)));
         }
@@ -216,6 +228,21 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
         });
     }
     parts
+}
+
+/// A rank that would have waited anyway may have the most host work, and that costs the job nothing.
+fn put_hidden_work_last(forecast: &mut Forecast) {
+    let Forecast { sites, path, .. } = forecast;
+    let on_path = |site: &Site| {
+        let is_it = |part: &&Part| {
+            Some(part.kind) == site.kind && part.place == site.place && part.inside == site.inside
+        };
+        let is_its_rank = |part: &&Part| site.rank.zip(part.rank).is_none_or(|(a, b)| a == b);
+        path.iter().filter(is_it).filter(is_its_rank).map(|part| part.time_ns).sum::<Ns>()
+    };
+    for sites in sites.chunk_by_mut(|a, b| a.fix == b.fix).filter(|sites| sites[0].fix == Fix::HostWork) {
+        sites.sort_by_cached_key(|site| Reverse(on_path(site)));
+    }
 }
 
 fn name_of(trace: &Trace, name: Option<NameId>) -> Option<String> {
@@ -258,6 +285,8 @@ fn sites_of(
         add(change, 1.0);
     }
 
+    let add = |a: (f64, f64), b: (f64, f64)| (a.0 + b.0, a.1 + b.1);
+    let groups = path::pool_ranks(graph.trace, groups, |(_, item)| &mut item.rank, |&(_, time)| time, add);
     let mut groups: Vec<_> = groups.into_iter().collect();
     groups.sort_by_key(|&(names, (_, time))| (Reverse(time as Ns), names));
     let site = |((function, item), (count, time)): ((Option<NameId>, Item), (f64, f64))| Site {

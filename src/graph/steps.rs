@@ -131,6 +131,22 @@ impl Steps {
         self.set_up = Some(whole - intervals::length(trace.span()) + between);
     }
 
+    /// When the work of a step of the median length ran, in the phase that has most launches.
+    pub fn typical_step(&self, trace: &Trace) -> Option<Interval> {
+        let starts = &self.loops.iter().max_by_key(|found| found.launches)?.starts;
+        // Where the host runs ahead, its steps do not begin when the GPU's do.
+        let mut began = vec![None; starts.len()];
+        for op in &trace.ops {
+            if let Ok(step) = starts.binary_search(&trace.issued(op)) {
+                began[step].get_or_insert(op.start);
+            }
+        }
+        let mut steps: Vec<Interval> = began.windows(2).filter_map(|pair| pair[0].zip(pair[1])).collect();
+        steps.retain(|&step| step.0 < step.1 && trace.counted_time(step) == 0);
+        steps.sort_by_key(|&step| intervals::length(step));
+        steps.get(steps.len().saturating_sub(1) / 2).copied()
+    }
+
     pub fn starts(&self) -> Vec<Ns> {
         self.loops.iter().flat_map(|found| &found.starts).copied().collect()
     }

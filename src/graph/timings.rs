@@ -3,7 +3,7 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     fixes::{SetUpCall, repeated_set_up},
@@ -19,7 +19,7 @@ use crate::{
         units::Ns,
     },
     trace::{
-        Call, CallId, CallKind, Cause, NameId, Op, OpId, StreamId, StreamKind, Trace,
+        Call, CallId, CallKind, Cause, NameId, Op, OpId, StreamId, StreamKind, ThreadId, Trace,
         intervals::{self, Interval},
     },
 };
@@ -120,6 +120,8 @@ pub struct Timings {
     /// Pairs of which the second does not end before the first.
     pub joins: Vec<(usize, usize)>,
     pub collectives: Vec<Vec<usize>>,
+    /// For each of those, whether it is only a send and its receive.
+    pub are_sends: Vec<bool>,
     pub streams: IdVec<StreamId, StreamRole>,
     pub resources: Resources,
     /// How many work queues each process has, if those are replayed.
@@ -153,6 +155,9 @@ pub struct Basis<'a> {
     pub repeated_set_up: FxHashSet<SetUpCall>,
     /// When the job that a call waited for was due.
     arrivals: HashMap<CallId, Ns>,
+    /// In a job: the host time that some rank has in most steps, and the thread of each rank's first launch.
+    usual_straggle: Ns,
+    first_threads: FxHashSet<ThreadId>,
 }
 
 impl<'a> Basis<'a> {
@@ -165,7 +170,10 @@ impl<'a> Basis<'a> {
         step_starts: Vec<Ns>,
     ) -> Self {
         let Typical { launch, latency, gap } = graph.typical;
+        let (usual_straggle, first_threads) = straggling(graph, step_starts.len());
         Self {
+            usual_straggle,
+            first_threads,
             graph,
             hardware,
             launch: launch.unwrap_or(hardware.launch),
@@ -179,6 +187,11 @@ impl<'a> Basis<'a> {
         }
     }
 
+    /// Whether a rank that begins this much after the others was at the work that it has in later steps too.
+    fn is_late_as_usual(&self, thread: ThreadId, time: Interval) -> bool {
+        self.first_threads.contains(&thread) && intervals::length(time) <= 2 * self.usual_straggle
+    }
+
     pub fn trace(&self) -> &'a Trace {
         self.graph.trace
     }
@@ -190,6 +203,24 @@ impl<'a> Basis<'a> {
     pub fn op(&self, timing: &OpTiming) -> &'a Op {
         &self.graph.trace.ops[timing.op]
     }
+}
+
+fn straggling(graph: &Graph<'_>, steps: usize) -> (Ns, FxHashSet<ThreadId>) {
+    let trace = graph.trace;
+    if trace.ranks.len() < 2 || steps == 0 {
+        return Default::default();
+    }
+    let mut first = FxHashMap::default();
+    for call in graph.submitted.iter().filter_map(|&op| trace.call(&trace.ops[op])) {
+        first.entry(trace.threads[call.thread].process).or_insert(call.thread);
+    }
+    let threads: FxHashSet<ThreadId> = first.into_values().collect();
+    let own =
+        graph.nodes.ids().filter(|&id| graph.call(id).is_some_and(|call| threads.contains(&call.thread)));
+    let mut gaps: Vec<Ns> =
+        own.filter_map(|id| graph.gap(id)).map(intervals::length).filter(|&gap| gap > JITTER).collect();
+    gaps.sort_unstable();
+    (gaps.iter().rev().nth(steps / 2).copied().unwrap_or(0), threads)
 }
 
 /// One way to read what a trace leaves open.
@@ -212,6 +243,7 @@ impl Timings {
             edges: Vec::new(),
             joins: Vec::new(),
             collectives: Vec::new(),
+            are_sends: Vec::new(),
             streams: stream_order::roles(graph.trace),
             resources: Resources::default(),
             work_queues: None,
@@ -413,7 +445,7 @@ impl Builder<'_> {
         if since.is_none() {
             graph.gaps.pieces(thread, time, |_, label| is_named |= label.is_some());
         }
-        if since.is_none() && !is_named {
+        if since.is_none() && !is_named && !self.basis.is_late_as_usual(thread, time) {
             timing.not_before = start;
             return;
         }
@@ -474,7 +506,8 @@ impl Builder<'_> {
         } else {
             latency = arrival - submitted;
         }
-        if arrival - ready > JITTER {
+        // A collective is not replayed in the SMs, so its wait for room there is kept, and no riddle.
+        if arrival - ready > JITTER && !graph.trace.is_collective(&graph.trace.ops[id]) {
             self.unexplained.push((ready, arrival));
         }
 
@@ -508,7 +541,11 @@ impl Builder<'_> {
                     self.timings.ops[at].not_before.1 = end;
                 }
             }
+            self.timings
+                .joins
+                .extend(collective.after.and_then(|op| self.op_at(op)).map(|at| (at, members[0])));
             self.timings.collectives.push(members);
+            self.timings.are_sends.push(collective.is_send);
         }
     }
 

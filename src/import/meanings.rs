@@ -93,7 +93,7 @@ pub fn is_library_kernel(kernel: &str) -> bool {
 }
 
 pub fn is_collective(kernel: &str) -> bool {
-    kernel.starts_with("nccl")
+    super::names::collective_pattern(kernel).is_some()
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]

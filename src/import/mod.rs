@@ -6,6 +6,7 @@
 mod assemble;
 mod foreign;
 mod input;
+mod job;
 mod json;
 mod kineto;
 pub mod meanings;
@@ -19,9 +20,11 @@ mod values;
 
 use std::{io::Read, path::Path};
 
-pub use assemble::{DeviceTrace, Window, device_traces};
+pub use assemble::{DeviceTrace, JobTrace, Traces, Window, traces};
 use foreign::ForeignFormat;
 use input::{Importer, Input};
+use job::TraceFile;
+pub use job::trace_files;
 use messages::Refusal;
 pub use recorder::file as recorder_file;
 use recording::Recording;
@@ -34,19 +37,31 @@ use crate::base::{
 /// The first that recognizes an input reads it. JSON has no fixed first bytes, so Kineto takes what is left.
 const IMPORTERS: &[Importer] = &[recorder::IMPORTER, nsys::IMPORTER, kineto::IMPORTER];
 
-/// Reads the part of a trace file that is in `window`.
-pub fn open(path: &Path, window: &Window) -> Result<Vec<DeviceTrace>> {
+/// Reads the part that is in `window` of a trace file, or of the files of one job.
+pub fn open(files: &[TraceFile], window: &Window) -> Result<Traces> {
+    let recording = job::open(files)?;
+    let is_merged = recording.files.len() > 1;
+    traces(recording, window).map_err(|refusal| match files {
+        [file] => refused(&file.path, &refusal),
+        _ if is_merged => job::refused(&refusal),
+        _ => refused(files[0].path.parent().unwrap_or(&files[0].path), &refusal),
+    })
+}
+
+/// The outer error is that of a file that cannot be opened.
+fn read_path(path: &Path) -> Result<Result<Recording, Refusal>> {
     let file = files::open(path).map_err(|e| Error::reading(path, &e))?;
     let input = Input::of_file(file, path).map_err(|e| Error::reading(path, &e))?;
+    Ok(read_file(input, path))
+}
 
-    read_file(input, path)
-        .and_then(|recording| device_traces(recording, window))
-        .map_err(|refusal| Error::Input(format!("cannot analyze {}: {refusal}", path.display())))
+fn refused(path: &Path, refusal: &Refusal) -> Error {
+    Error::Input(format!("cannot analyze {}: {refusal}", path.display()))
 }
 
 /// Reads the part of a trace that is in `window`, from bytes that have no file.
-pub fn from_reader(reader: impl Read, window: &Window) -> Result<Vec<DeviceTrace>, Refusal> {
-    device_traces(parse(reader)?, window)
+pub fn from_reader(reader: impl Read, window: &Window) -> Result<Traces, Refusal> {
+    traces(parse(reader)?, window)
 }
 
 /// The first half of that, which fails only if no window of the trace could be analyzed.

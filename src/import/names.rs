@@ -120,6 +120,53 @@ pub fn is_incidental(kind: CallKind) -> bool {
     matches!(kind, CallKind::Other | CallKind::Load | CallKind::Query | CallKind::SetUp)
 }
 
+/// Who waits for whom in a collective.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Pattern {
+    AllReduce,
+    AllGather,
+    ReduceScatter,
+    Broadcast,
+    Reduce,
+    /// Sends and receives, what is built of them, such as an all-to-all, and a kernel that does not say.
+    SendRecv,
+}
+
+impl Pattern {
+    /// No rank can end it before every rank has begun it.
+    pub fn waits_for_all(self) -> bool {
+        matches!(self, Self::AllReduce | Self::AllGather | Self::ReduceScatter)
+    }
+
+    pub fn has_root(self) -> bool {
+        matches!(self, Self::Broadcast | Self::Reduce)
+    }
+}
+
+/// Of a kernel of NCCL or RCCL, or of the all-reduce that vLLM and SGLang have of their own.
+pub fn collective_pattern(kernel: &str) -> Option<Pattern> {
+    let name = kernel.trim_start_matches("void ").split(['(', '<']).next()?.rsplit("::").next()?;
+    if name.starts_with("cross_device_reduce") {
+        return Some(Pattern::AllReduce);
+    }
+    if !(name.starts_with("nccl") || name.starts_with("rccl_main_kernel")) {
+        return None;
+    }
+    let patterns = [
+        ("AllReduce", Pattern::AllReduce),
+        ("AllGather", Pattern::AllGather),
+        ("ReduceScatter", Pattern::ReduceScatter),
+        ("Broadcast", Pattern::Broadcast),
+        ("Reduce", Pattern::Reduce),
+    ];
+    Some(
+        patterns
+            .iter()
+            .find(|(word, _)| name.contains(word))
+            .map_or(Pattern::SendRecv, |&(_, pattern)| pattern),
+    )
+}
+
 pub fn is_hip(function: &str) -> bool {
     function.starts_with(HIP_PREFIX)
 }

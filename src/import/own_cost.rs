@@ -68,6 +68,21 @@ impl OwnCost {
         (recorded > 0).then(|| self.test_launch = Some((unrecorded.min(recorded).into(), recorded.into())))
     }
 
+    pub fn starts_mut(&mut self) -> impl Iterator<Item = &mut Ns> {
+        self.calls.iter_mut().map(|call| &mut call.start)
+    }
+
+    /// Adds another host's calls. The first test launch stands for all hosts.
+    pub fn append(&mut self, other: Self) {
+        self.calls.extend(other.calls);
+        self.halvings = self.halvings.max(other.halvings);
+        while self.calls.len() > MOST_CALLS && self.halvings < u64::BITS {
+            self.halvings += 1;
+            self.calls.retain(|call| call.is_in_sample(self.halvings));
+        }
+        self.test_launch = self.test_launch.or(other.test_launch);
+    }
+
     /// The mean cost of the calls that began in an interval.
     pub fn during(&self, (from, to): Interval) -> Option<Cost> {
         let mut calls: Vec<&TimedCall> =

@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    messages::{Diagnostics, Warning},
+    messages::{Diagnostics, JobNote, Warning},
+    names,
     own_cost::OwnCost,
 };
 use crate::{
@@ -29,7 +30,7 @@ pub const CLOCK_SKEW: Ns = 10 * US;
 /// Stands for the device, the process or the stream of an operation that lacks one.
 pub const MISSING: i64 = i64::MIN;
 /// A process or a thread that has a name in place of a number gets this number plus the name's index.
-const FIRST_NAMED: i64 = 1 << 62;
+pub const FIRST_NAMED: i64 = 1 << 62;
 
 /// A name in a recording. A trace numbers the names that it uses anew. It is one more than its index, so that
 /// the many that are optional take no more room.
@@ -77,8 +78,12 @@ pub struct Recording {
     pub graph_edges: Vec<(usize, usize)>,
     /// By process.
     pub ranks: BTreeMap<i64, Rank>,
-    /// By the correlation of the launch: a collective's communicator, and its number among that one's.
-    pub collectives_named: HashMap<LocalId, (u64, u64)>,
+    /// By the correlation of a collective's kernel.
+    pub communications: HashMap<LocalId, Communication>,
+    /// The files that it was merged from, if several, and each process's position in that list.
+    pub files: Vec<String>,
+    pub process_files: HashMap<i64, usize>,
+    pub job_notes: Vec<JobNote>,
     pub lazy_loads: Vec<LazyLoad>,
     pub migrations: Vec<RawMigration>,
     /// Times at which the profiler held a thread of the program for its own ends.
@@ -158,6 +163,29 @@ pub struct Rank {
     /// How many ranks the job has.
     pub world: Option<u32>,
     pub host: Option<String>,
+}
+
+/// What a profiler says of the collective that a kernel is.
+#[derive(Debug, Clone, Copy)]
+pub struct Communication {
+    /// The same on all its ranks, and on no other communicator.
+    pub communicator: u64,
+    /// How many ranks that has.
+    pub members: Option<u32>,
+    pub peers: Peers,
+    /// In the profiler's own unit.
+    pub size: Option<u64>,
+    /// Its number among the communicator's collectives.
+    pub sequence: Option<u64>,
+}
+
+/// Which ranks of a communicator take part. The numbers are ranks of the whole job.
+#[derive(Debug, Clone, Copy)]
+pub enum Peers {
+    All,
+    To(u32),
+    From(u32),
+    Unknown,
 }
 
 /// A PyTorch operator or an NVTX range.
@@ -246,6 +274,24 @@ impl Recording {
             (-LATEST_TIME..LATEST_TIME).contains(&start) && (start..=start + LONGEST_STRETCH).contains(&end);
         self.mistimed_records += usize::from(!is_possible);
         is_possible.then_some((start, end))
+    }
+
+    pub fn file_of(&self, process: i64) -> &str {
+        self.process_files.get(&process).map_or("the trace", |&file| &self.files[file])
+    }
+
+    /// A collective's kernel, with what tells it from others of that name.
+    pub fn describe_collective(&self, op: usize) -> String {
+        let op = &self.ops[op];
+        let mut words = names::short_kernel(self.names.list::<str>()[op.name]);
+        let facts = op.correlation.and_then(|id| self.communications.get(&LocalId::new(op.process(), id)));
+        if let Some(size) = facts.and_then(|facts| facts.size) {
+            words += &format!(" of size {size}");
+        }
+        if let Some(sequence) = facts.and_then(|facts| facts.sequence) {
+            words += &format!(" (number {sequence})");
+        }
+        words
     }
 
     /// A range with no name can be neither chosen nor shown.

@@ -1,26 +1,31 @@
 //! The one walk over a record. It decides what is told, and in which order; the terminal, Markdown and the
 //! page only lay the blocks out, and pass over the pictures that they cannot draw.
 
+use std::cmp::Reverse;
+
 use super::content::{
-    account,
+    account::{self, Scale},
     advice::{self, Advice, Label, advice},
     cases::labels,
     conclusion::conclusion,
     forecast,
-    pictures::{Picture, pictures, pictures_of, worst_cases},
-    program,
+    pictures::{Picture, pictures_of, worst_cases},
+    program, ranks,
     remarks::{Remark, remarks},
     table::{Chart, Table},
     tables,
 };
+use super::text::some_of;
 use crate::{
-    graph::Forecast,
+    graph::{Forecast, ranks::Job},
     results::{Origin, Record},
 };
 
 /// How many parts of the critical path each detail shows.
 const BRIEF_PATH: usize = 6;
 const FULL_PATH: usize = 15;
+/// A job of more ranks than this is told by those that the others wait for most.
+const FEW_RANKS: usize = 4;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
@@ -48,6 +53,8 @@ pub enum Block<'a> {
     Remarks(Vec<Remark>),
     /// With its number, and the picture of the whole case, from which its close-up is cut.
     Advice(usize, Advice<'a>, Option<Picture<'a>>),
+    /// A step of each, side by side.
+    Ranks(&'a Job),
     /// Those of the record's sweep.
     Plots,
     Cases(Vec<Panel<'a>>),
@@ -141,26 +148,30 @@ impl<'a> Walk<'a> {
 
     /// For each job or lone device the diagnosis, and then the figures and timelines of all.
     fn traced_program(&self) -> Vec<Section<'a>> {
-        let wholes = pictures(self.record);
         let jobs = jobs(self.record);
+        let shown: Vec<Vec<usize>> = jobs.iter().map(|job| self.telling_devices(job)).collect();
+        let wholes = pictures_of(self.record, shown.concat());
         let mut sections = Vec::new();
-        for job in &jobs {
-            let mut own = self.diagnosis(job, &wholes);
+        for (job, shown) in jobs.iter().zip(&shown) {
+            let mut own = self.diagnosis(shown, &wholes);
             if jobs.len() > 1 {
-                let devices: Vec<&str> = job.iter().map(|&index| self.labels[index].as_str()).collect();
-                own[0].insert(0, Block::Heading(devices.join(", ")));
+                own[0]
+                    .insert(0, Block::Heading(some_of(job.iter().map(|&index| self.labels[index].as_str()))));
             }
             sections.extend(own);
         }
-        sections.extend(self.tables());
+        // A job's ranks have had a table of their own.
+        let has_ranks = self.record.jobs.iter().any(|job| job.members.len() > 1);
+        if self.detail == Detail::Full || !has_ranks || jobs.len() > 1 {
+            sections.extend(self.tables());
+        }
         sections.push(self.remarks());
 
         let mut panels = Vec::new();
         for whole in wholes {
             let job = jobs.iter().find(|job| job.contains(&whole.index)).expect("each case is in one");
-            if self.detail == Detail::Full
-                || job.iter().all(|&index| self.record.cases[index].close_ups.is_empty())
-            {
+            let has_close_up = job.iter().any(|&index| !self.record.cases[index].close_ups.is_empty());
+            if self.detail == Detail::Full || !has_close_up && job.len() == 1 {
                 let label = self.labels[whole.index].clone();
                 panels.push(Panel { label, picture: Some(whole), advice: Vec::new() });
             }
@@ -169,6 +180,33 @@ impl<'a> Walk<'a> {
             sections.push(vec![Block::Cases(panels)]);
         }
         sections
+    }
+
+    /// The few devices of a job that get timelines and findings of their own.
+    fn telling_devices(&self, cases: &[usize]) -> Vec<usize> {
+        let mut cases = cases.to_vec();
+        if let Some(job) = self.record.job(&self.record.cases[cases[0]]) {
+            cases.sort_by_cached_key(|&index| {
+                let case = &self.record.cases[index];
+                let members = job.on_device(case.device.as_deref().unwrap_or_default());
+                Reverse((!case.close_ups.is_empty(), members.map(|member| member.awaited_ns).max()))
+            });
+            cases.truncate(FEW_RANKS);
+            cases.sort_unstable();
+        }
+        cases
+    }
+
+    fn ranks(&self, job: &'a Job, forecast: &Forecast) -> Section<'a> {
+        let scale = Scale::of(forecast);
+        let mut blocks = vec![Block::Text(ranks::summary(job, scale))];
+        if job.members.len() > 1 {
+            let most = if self.detail == Detail::Full { usize::MAX } else { FEW_RANKS };
+            blocks.extend([Block::Ranks(job), Block::Table(ranks::table(job, scale, most), Vec::new())]);
+            let more = job.members.len().saturating_sub(most);
+            blocks.extend((more > 0).then(|| Block::Aside(format!("and {more} more, waited for less"))));
+        }
+        blocks
     }
 
     /// The answer, the fixes, the hints and the path come before anything that could push them off a screen.
@@ -181,16 +219,25 @@ impl<'a> Walk<'a> {
             sections[0].extend(answer.how.map(Block::Text));
         }
 
+        let own_job = self.record.job(case);
+        sections[0].extend(own_job.and_then(|job| job.caveat.clone()).map(Block::Warning));
+
         let mut blocks = self.advice(index);
         if let Some(forecast) = &case.forecast {
             let hints = forecast.hints.iter().map(|hint| Block::Text(forecast::hint_line(hint, forecast)));
             sections.push(forecast::gains(forecast).map(Block::Fixes).into_iter().chain(hints).collect());
             sections.push(self.account(forecast));
-            let doubts = forecast::doubts(forecast, case.trace(), job.len() > 1);
+            sections.extend(own_job.map(|job| self.ranks(job, forecast)));
+            let doubts = forecast::doubts(forecast, case.trace());
             sections.push(doubts.into_iter().map(Block::Warning).collect());
 
             let fixes = blocks.iter().take_while(|block| !block.fixes.is_empty()).count();
             blocks.splice(fixes..fixes, forecast.hints.iter().map(|hint| advice::hint(hint, forecast, case)));
+        }
+        // The ranks take the room of one device's waits and its close-up.
+        let is_short = self.detail == Detail::Brief && own_job.is_some_and(|job| job.members.len() > 1);
+        if is_short {
+            blocks.truncate(1);
         }
         let mut blocks: Vec<(usize, Advice<'_>)> = blocks.into_iter().map(|block| (index, block)).collect();
         if self.detail == Detail::Full {
@@ -203,7 +250,7 @@ impl<'a> Walk<'a> {
             }
         }
         for ((index, block), number) in blocks.into_iter().zip(1..) {
-            let whole = wholes.iter().find(|whole| whole.index == index).copied();
+            let whole = wholes.iter().find(|whole| whole.index == index && !is_short).copied();
             sections.push(vec![Block::Advice(number, block, whole)]);
         }
 
@@ -278,13 +325,13 @@ impl<'a> Walk<'a> {
 
 /// The cases that were replayed together, and so carry one forecast.
 fn jobs(record: &Record) -> Vec<Vec<usize>> {
-    let mut jobs: Vec<Vec<usize>> = Vec::new();
+    let mut jobs: Vec<(Option<&Job>, Vec<usize>)> = Vec::new();
     for (index, case) in record.cases.iter().enumerate() {
-        let has_path = case.forecast.as_ref().is_some_and(|forecast| !forecast.path.is_empty());
-        match jobs.iter_mut().find(|job| has_path && record.cases[job[0]].forecast == case.forecast) {
-            Some(job) => job.push(index),
-            None => jobs.push(vec![index]),
+        let own = record.job(case);
+        match jobs.iter_mut().find(|(job, _)| job.zip(own).is_some_and(|(a, b)| std::ptr::eq(a, b))) {
+            Some((_, cases)) => cases.push(index),
+            None => jobs.push((own, vec![index])),
         }
     }
-    jobs
+    jobs.into_iter().map(|(_, cases)| cases).collect()
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::keyword::keywords,
-    graph::{CloseUp, Forecast, causes::Finding},
+    graph::{CloseUp, Forecast, causes::Finding, ranks::Job},
     hardware::host::HostSizing,
     measure::{Provenance, outcome::Finished},
     stats::{InTurn, Metric, Summary},
@@ -61,6 +61,9 @@ pub struct Record {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub planned_runs: Option<usize>,
     pub cases: Vec<CaseResult>,
+    /// Of a trace: its devices that are linked, or that run collectives.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub jobs: Vec<Job>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -134,7 +137,13 @@ impl Record {
             planned_cases: 0,
             planned_runs: None,
             cases: Vec::new(),
+            jobs: Vec::new(),
         }
+    }
+
+    pub fn job(&self, case: &CaseResult) -> Option<&Job> {
+        let device = case.device.as_deref()?;
+        self.jobs.iter().find(|job| job.on_device(device).next().is_some())
     }
 
     pub fn device<'a>(&'a self, case: &'a CaseResult) -> &'a str {

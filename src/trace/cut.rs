@@ -40,6 +40,7 @@ impl Trace {
             self.edges.iter().filter_map(|&(before, after)| new_ops[before].zip(new_ops[after])).collect();
         for collective in &mut self.collectives {
             collective.ops = collective.ops.iter().filter_map(|&op| new_ops[op]).collect();
+            collective.after = collective.after.and_then(|op| new_ops[op]);
         }
         self.collectives.retain(|collective| !collective.ops.is_empty());
 

@@ -21,7 +21,11 @@ pub fn is_sound(trace: &Trace) -> bool {
         && trace.host_times.iter().all(|time| is_sound_host_time(trace, time))
         && trace.stalls.iter().all(|&(start, end)| runs_forwards(start, end))
         && trace.counted.iter().all(|counted| runs_forwards(counted.start, counted.end))
-        && trace.collectives.iter().flat_map(|collective| &collective.ops).all(|&op| has(&trace.ops, op))
+        && trace
+            .collectives
+            .iter()
+            .flat_map(|all| all.ops.iter().chain(&all.after))
+            .all(|&op| has(&trace.ops, op))
         && (trace.stream_devices.is_empty() || trace.stream_devices.len() == trace.streams.len())
 }
 

@@ -55,6 +55,7 @@ fn starts_and_ends(trace: &Trace) -> Vec<(Ns, Claim)> {
             changes.extend([(op.start, claim), (op.end, claim)]);
         }
     }
-    changes.sort_unstable();
+    // One device's turns, and then the next one's.
+    changes.sort_unstable_by_key(|&(time, claim)| (trace.device_of(trace.ops[claim.op].stream), time, claim));
     changes
 }

@@ -24,11 +24,8 @@ const NOISE: f64 = 0.05;
 type Rank = (ProcessId, u32);
 
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
-    let Some(ranks) = timings.collectives.iter().map(Vec::len).max().filter(|&ranks| ranks > 1) else {
-        return Vec::new();
-    };
     // What a missing rank would take is not known.
-    if timings.ops.iter().any(|op| op.not_before.1 != NEVER) {
+    if timings.collectives.is_empty() || timings.ops.iter().any(|op| op.not_before.1 != NEVER) {
         return Vec::new();
     }
     let trace = basis.trace();
@@ -40,8 +37,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     all.sort_unstable();
     all.dedup();
     let mut ends_share = vec![None; timings.ops.len()];
-    for members in &timings.collectives {
-        members.iter().for_each(|&op| ends_share[op] = Some(ranks == all.len() && members.len() == ranks));
+    for (members, &is_send) in timings.collectives.iter().zip(&timings.are_sends) {
+        members.iter().for_each(|&op| ends_share[op] = Some(!is_send && members.len() == all.len()));
     }
 
     // For each stretch between such collectives, each rank's kernels.

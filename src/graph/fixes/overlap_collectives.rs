@@ -47,7 +47,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
 
     let mut changed = Vec::new();
     let mut was_hidden = false;
-    for members in timings.collectives.iter().filter(|members| members.len() > 1) {
+    let collectives = timings.collectives.iter().zip(&timings.are_sends);
+    for (members, _) in collectives.filter(|&(members, &is_send)| members.len() > 1 && !is_send) {
         let first = &timings.ops[members[0]];
         let op = basis.op(first);
         let is_hidden = 2 * busy[&rank_of(op)].length_within(op.interval()) > op.length();

@@ -263,8 +263,11 @@ impl Linker<'_, '_> {
             return;
         }
         let since = free.max(ops[to].start - RELEASE);
-        let from = (self.graph.ended_by(ops[to].start).take_while(|&op| ops[op].end > since))
-            .find(|&op| self.graph.submitter[op] == launch && ops[op].start < ops[to].start);
+        let from = (self
+            .graph
+            .ended_by(self.graph.trace.stream(&ops[to]).process, ops[to].start)
+            .take_while(|&op| ops[op].end > since))
+        .find(|&op| self.graph.submitter[op] == launch && ops[op].start < ops[to].start);
         if let Some(from) = from {
             self.add_edge(Edge { to, from, kind: EdgeKind::GraphNode, evidence: Evidence::Inferred });
         }
@@ -296,7 +299,7 @@ impl Linker<'_, '_> {
         let since = ready.max(op.start - JITTER);
         let from = (self
             .graph
-            .ended_by(op.start + SIMULTANEOUS)
+            .ended_by(process, op.start + SIMULTANEOUS)
             .take_while(|&from| trace.ops[from].end > since))
         .find(|&from| self.graph.submitter[from] < id && trace.stream(&trace.ops[from]).process == process);
         if let Some(from) = from {

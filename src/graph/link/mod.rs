@@ -14,6 +14,8 @@ pub mod tolerances;
 
 use std::ops::Range;
 
+use rustc_hash::FxHashMap;
+
 use self::{
     gaps::Gaps,
     holds::Holds,
@@ -27,8 +29,8 @@ use crate::{
         units::Ns,
     },
     trace::{
-        Activity, Call, CallId, CallKind, Cause, Direction, Op, OpId, OpKind, StreamId, StreamKind, Trace,
-        intervals::Interval,
+        Activity, Call, CallId, CallKind, Cause, Direction, Op, OpId, OpKind, ProcessId, StreamId,
+        StreamKind, Trace, intervals::Interval,
     },
 };
 
@@ -118,8 +120,10 @@ pub struct Graph<'a> {
     /// The edges that CUDA's rules do not give from the calls alone. They are sorted.
     edges: Vec<Edge>,
     holds: Holds,
-    /// The operations in the order in which they ended.
-    by_end: Vec<OpId>,
+    /// For the processes on each device, their operations in the order in which they ended.
+    by_end: Vec<Vec<OpId>>,
+    /// Which of those lists each process is in.
+    list_of: FxHashMap<ProcessId, usize>,
     pub gaps: Gaps,
     pub typical: Typical,
 }
@@ -127,8 +131,7 @@ pub struct Graph<'a> {
 impl<'a> Graph<'a> {
     pub fn link(trace: &'a Trace) -> Self {
         let activity = Activity::new(trace);
-        let mut by_end: Vec<OpId> = trace.ops.ids().collect();
-        by_end.sort_by_key(|&op| trace.ops[op].end);
+        let (by_end, list_of) = by_end(trace);
         let mut graph = Self {
             trace,
             typical: typical_times(&activity),
@@ -140,6 +143,7 @@ impl<'a> Graph<'a> {
             edges: Vec::new(),
             holds: Holds::new(),
             by_end,
+            list_of,
             gaps: Gaps::new(trace),
         };
         graph.put_calls_in_order();
@@ -189,18 +193,20 @@ impl<'a> Graph<'a> {
         self.holds[by].map(|root| root.cause)
     }
 
-    /// The operations that had ended by `time`, the latest first.
-    pub fn ended_by(&self, time: Ns) -> impl Iterator<Item = OpId> + '_ {
-        self.by_end[..self.count_ended_by(time)].iter().rev().take(CROWD).copied()
+    /// The operations of a process, and of those beside it on its device, that had ended by `time`. The latest
+    /// comes first.
+    pub fn ended_by(&self, process: ProcessId, time: Ns) -> impl Iterator<Item = OpId> + '_ {
+        self.split_by_end(process, time).0.iter().rev().take(CROWD).copied()
     }
 
     /// Those that ended after it, the earliest first.
-    pub fn ended_after(&self, time: Ns) -> impl Iterator<Item = OpId> + '_ {
-        self.by_end[self.count_ended_by(time)..].iter().take(CROWD).copied()
+    pub fn ended_after(&self, process: ProcessId, time: Ns) -> impl Iterator<Item = OpId> + '_ {
+        self.split_by_end(process, time).1.iter().take(CROWD).copied()
     }
 
-    fn count_ended_by(&self, time: Ns) -> usize {
-        self.by_end.partition_point(|&op| self.trace.ops[op].end <= time)
+    fn split_by_end(&self, process: ProcessId, time: Ns) -> (&[OpId], &[OpId]) {
+        let ops = self.list_of.get(&process).map_or(&[][..], |&list| &self.by_end[list]);
+        ops.split_at(ops.partition_point(|&op| self.trace.ops[op].end <= time))
     }
 
     /// A call that lies within the one before it starts when that has ended.
@@ -338,8 +344,8 @@ impl<'a> Graph<'a> {
     fn releaser(&self, id: HostId) -> Option<OpId> {
         let (trace, call) = (self.trace, self.call(id)?);
         let since = call.start.max(call.end - RELEASE);
-        let mut ended = self.ended_by(call.end + SKEW).take_while(|&op| trace.ops[op].end > since);
         let process = trace.threads[call.thread].process;
+        let mut ended = self.ended_by(process, call.end + SKEW).take_while(|&op| trace.ops[op].end > since);
         ended.find(|&op| trace.stream(&trace.ops[op]).process == process && self.submitter[op] < id)
     }
 }
@@ -390,6 +396,22 @@ fn waits_for_own_op(call: &Call, op: &Op, is_held: bool) -> bool {
         }
         _ => is_held && has_ended,
     }
+}
+
+/// A process that has several devices goes with its first.
+fn by_end(trace: &Trace) -> (Vec<Vec<OpId>>, FxHashMap<ProcessId, usize>) {
+    let mut by_device = FxHashMap::default();
+    let mut list_of = FxHashMap::default();
+    for (id, stream) in trace.streams.with_ids() {
+        let next = by_device.len();
+        list_of.entry(stream.process).or_insert(*by_device.entry(trace.device_of(id)).or_insert(next));
+    }
+    let mut lists = vec![Vec::new(); by_device.len()];
+    for (id, op) in trace.ops.with_ids() {
+        lists[list_of[&trace.stream(op).process]].push(id);
+    }
+    lists.iter_mut().for_each(|ops| ops.sort_by_key(|&op| trace.ops[op].end));
+    (lists, list_of)
 }
 
 fn typical_times(activity: &Activity<'_>) -> Typical {

@@ -1,6 +1,8 @@
-//! Builds one device's trace: picks the calls that matter to it, and gives everything the trace's own ids.
+//! Builds the trace of one device, or of a job's: picks the calls that matter to it, and gives everything the trace's own ids.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     calls::{HostCall, HostCallId, HostCalls},
@@ -9,7 +11,7 @@ use super::{
 };
 use crate::{
     base::{
-        ids::{IdVec, Interner},
+        ids::{Id, IdVec, Interner},
         units::{Ns, US},
     },
     hardware::device::LaunchConfig,
@@ -18,8 +20,8 @@ use crate::{
         recording::{CallTarget, LocalId, RawMigration, RawNameId, RawNames, RawOp, Recording, label},
     },
     trace::{
-        Call, CallId, CallKind, ConfigId, EventId, Migration, NameId, OWN_CODE, Op, OpKind, ProcessId,
-        Stream, StreamId, Thread, ThreadId, Timing, Trace,
+        Call, CallKind, ConfigId, EventId, Migration, NameId, OWN_CODE, Op, OpId, OpKind, ProcessId, Stream,
+        StreamId, Thread, ThreadId, Timing, Trace,
         intervals::{Interval, hull},
     },
 };
@@ -40,6 +42,8 @@ pub struct Sources<'a> {
 #[derive(Clone, Copy)]
 pub struct SubmittedOp<'a> {
     pub op: &'a RawOp,
+    /// Among the recording's.
+    pub position: u32,
     pub call: Option<HostCallId>,
 }
 
@@ -53,42 +57,47 @@ impl SubmittedOp<'_> {
 }
 
 /// The trace of `ops`, in their order, with its first call or operation at time zero.
-pub fn build(
-    sources: Sources<'_>,
-    device: i64,
-    ops: &[SubmittedOp<'_>],
-    migrations: &[&RawMigration],
-) -> Trace {
-    let scope = Scope::new(sources.calls, device, ops);
-    let gpu = sources.recording.gpus.get(&device).cloned().unwrap_or_default();
+pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMigration]) -> Trace {
+    let scope = Scope::new(sources.calls, ops);
+    let gpu = scope.devices.first().and_then(|device| sources.recording.gpus.get(device));
+    let gpu = gpu.cloned().unwrap_or_default();
     let mut trace = Trace { device: gpu.props, copy_engines: gpu.copy_engines, ..Trace::default() };
 
     // The streams that have work get the first ids, in the order of their work.
     let mut ids = TraceIds::default();
-    for submitted in ops {
-        ids.streams.id(&submitted.op.stream);
-    }
+    trace.ops = ops.iter().map(|submitted| ids.op(submitted.op)).collect();
 
-    let mut call_ids = IdVec::<HostCallId, Option<CallId>>::filled(None, sources.calls.list.len());
-    let mut gaps: HashMap<_, _> =
-        scope.issuing_threads.iter().map(|&thread| (thread, sources.ranges.gaps_of(thread))).collect();
-    for (id, call) in sources.calls.list.with_ids() {
-        let Some(kept) = scope.keep(id, call, sources.recording) else { continue };
+    // A rank may be at its own work while the others have begun.
+    let since = (scope.processes.len() > 1 && !sources.recording.ranks.is_empty()).then_some(scope.extent.0);
+    let mut gaps: FxHashMap<_, _> =
+        scope.issuing_threads.iter().map(|&thread| (thread, sources.ranges.gaps_of(thread, since))).collect();
+    let mut submissions = submissions(ops).into_iter().peekable();
+    let mut own_ops = Vec::new();
+    for id in sources.calls.of_processes(scope.processes.keys().copied()) {
+        own_ops.clear();
+        own_ops.extend(std::iter::from_fn(|| submissions.next_if(|&(call, _)| call == id)).map(|(_, op)| op));
+        // A graph's branches run in streams that the driver makes, later than the one it is launched in.
+        let own_streams = own_ops.iter().map(|op| DeviceStream::of(ops[op.index()].op));
+        let own_stream = own_streams.min_by_key(|stream| stream.id.number);
+
+        let call = &sources.calls.list[id];
+        let Some(kept) = scope.keep(call, own_stream, sources.recording) else { continue };
         if let Some(gaps) = gaps.get_mut(&call.raw.thread)
             && let Some(work) = gaps.before_call((kept.start, call.raw.time.1))
         {
             trace.calls.push(ids.host_work(call.raw.thread, &work, sources.names));
         }
-        call_ids[id] = Some(trace.calls.push(ids.call(&kept)));
+        let call = trace.calls.push(ids.call(&kept));
+        for &op in &own_ops {
+            trace.ops[op].call = Some(call);
+        }
     }
 
-    trace.ops = ops.iter().map(|each| ids.op(each.op, each.call.and_then(|call| call_ids[call]))).collect();
-
-    for raw in migrations.iter().filter(|raw| scope.processes.contains(&raw.process)) {
+    for raw in migrations.iter().filter(|raw| scope.processes.contains_key(&raw.process)) {
         trace.migrations.push(Migration { process: ids.processes.id(&raw.process), ..raw.migration });
     }
 
-    ids.fill_tables(&mut trace, sources, scope.processes.len() > 1);
+    ids.fill_tables(&mut trace, sources, &scope);
     let (first, last) = scope.extent;
     trace.stalls = sources
         .recording
@@ -102,18 +111,40 @@ pub fn build(
     places::merge_numbered(&mut trace);
     trace.rebase(scope.extent.0);
     if let Some(facts) = &sources.recording.recorder {
-        recorded::add_facts(&mut trace, facts, ops.iter().map(|submitted| submitted.op.process()).collect());
+        recorded::add_facts(&mut trace, facts, scope.processes.into_keys().collect());
     }
     trace
 }
 
+/// Each operation that has a call, in the order of those.
+fn submissions(ops: &[SubmittedOp<'_>]) -> Vec<(HostCallId, OpId)> {
+    let with_ids = ops.iter().zip(OpId::range(ops.len()));
+    let mut submissions: Vec<_> =
+        with_ids.filter_map(|(submitted, op)| Some((submitted.call?, op))).collect();
+    submissions.sort_unstable();
+    submissions
+}
+
+/// Two devices of a process may have streams of one number.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct DeviceStream {
+    device: i64,
+    id: LocalId,
+}
+
+impl DeviceStream {
+    fn of(op: &RawOp) -> Self {
+        Self { device: op.device, id: op.stream }
+    }
+}
+
 /// Who issued a trace's operations, and when. That decides which calls belong in it.
 struct Scope {
-    device: i64,
-    /// For each call that submitted some of the operations, the stream that it was given.
-    own_streams: IdVec<HostCallId, Option<LocalId>>,
-    issuing_threads: HashSet<LocalId>,
-    processes: HashSet<i64>,
+    devices: BTreeSet<i64>,
+    issuing_threads: FxHashSet<LocalId>,
+    /// Each with the first device that it used.
+    processes: BTreeMap<i64, i64>,
+    stream_devices: FxHashMap<LocalId, i64>,
     /// Covers the operations and their calls.
     extent: Interval,
 }
@@ -124,27 +155,25 @@ struct KeptCall<'a> {
     kind: CallKind,
     start: Ns,
     end: Ns,
-    own_stream: Option<LocalId>,
-    target: CallTarget,
+    stream: Option<DeviceStream>,
+    event: Option<i64>,
 }
 
 impl Scope {
-    fn new(calls: &HostCalls, device: i64, ops: &[SubmittedOp<'_>]) -> Self {
+    fn new(calls: &HostCalls, ops: &[SubmittedOp<'_>]) -> Self {
         let mut scope = Self {
-            device,
-            own_streams: IdVec::filled(None, calls.list.len()),
-            issuing_threads: HashSet::new(),
-            processes: HashSet::new(),
+            devices: BTreeSet::new(),
+            issuing_threads: FxHashSet::default(),
+            processes: BTreeMap::new(),
+            stream_devices: FxHashMap::default(),
             extent: hull(ops.iter().map(|submitted| submitted.op.time)),
         };
-        for &SubmittedOp { op, call } in ops {
-            scope.processes.insert(op.process());
-            let Some(call) = call else { continue };
-
-            // A graph's branches run in streams that the driver makes, later than the one it is launched in.
-            if scope.own_streams[call].is_none_or(|stream| op.stream.number < stream.number) {
-                scope.own_streams[call] = Some(op.stream);
+        for &SubmittedOp { op, call, .. } in ops {
+            if scope.stream_devices.insert(op.stream, op.device) != Some(op.device) {
+                scope.devices.insert(op.device);
+                scope.processes.entry(op.process()).or_insert(op.device);
             }
+            let Some(call) = call else { continue };
             let raw = &calls.list[call].raw;
             scope.issuing_threads.insert(raw.thread);
             scope.extent = hull([scope.extent, raw.time].into_iter());
@@ -153,29 +182,39 @@ impl Scope {
     }
 
     /// The call, if it submitted some of the operations or may have held them up.
-    fn keep<'a>(&self, id: HostCallId, call: &'a HostCall, recording: &Recording) -> Option<KeptCall<'a>> {
+    fn keep<'a>(
+        &self,
+        call: &'a HostCall,
+        own_stream: Option<DeviceStream>,
+        recording: &Recording,
+    ) -> Option<KeptCall<'a>> {
         let (first, last) = self.extent;
         let (start, end) = call.raw.time;
-        let own_stream = self.own_streams[id];
         let is_own = own_stream.is_some();
         if !is_own && (end <= first || start > last) {
             return None;
         }
 
         let target = target_of(call, recording).unwrap_or_default();
-        let is_for_other_device = target.device.is_some_and(|device| device != self.device);
+        let is_for_other_device = target.device.is_some_and(|device| !self.devices.contains(&device));
         if !is_own && !self.may_have_delayed_ops(call, is_for_other_device) {
             return None;
         }
 
+        let target = if is_for_other_device { CallTarget::default() } else { target };
+        let target_stream = || {
+            let id = LocalId::new(call.raw.process(), target.stream?);
+            let device = target.device.or(self.stream_devices.get(&id).copied());
+            Some(DeviceStream { device: device.unwrap_or(self.processes[&id.process]), id })
+        };
         Some(KeptCall {
             call,
             kind: if is_own { call.kind } else { bystander_kind(call) },
             start: start.max(first),
             // A pause after the window is not the window's.
             end: if call.kind == CallKind::HostWork { end.min(last) } else { end },
-            own_stream,
-            target: if is_for_other_device { CallTarget::default() } else { target },
+            stream: own_stream.or_else(target_stream),
+            event: target.event,
         })
     }
 
@@ -185,7 +224,7 @@ impl Scope {
             // A call for another device, or for work outside the window, matters only if it held the host.
             is_noticeable && self.issuing_threads.contains(&call.raw.thread)
         } else {
-            (is_noticeable || call.kind != CallKind::Other) && self.processes.contains(&call.raw.process())
+            is_noticeable || call.kind != CallKind::Other
         }
     }
 }
@@ -229,7 +268,7 @@ struct TraceIds {
     names: Interner<NameId, Name>,
     configs: Interner<ConfigId, LaunchConfig>,
     processes: Interner<ProcessId, i64>,
-    streams: Interner<StreamId, LocalId>,
+    streams: Interner<StreamId, DeviceStream>,
     threads: Interner<ThreadId, LocalId>,
     events: Interner<EventId, LocalId>,
 }
@@ -238,17 +277,14 @@ impl TraceIds {
     fn call(&mut self, kept: &KeptCall<'_>) -> Call {
         let raw = &kept.call.raw;
         let process = raw.process();
-        let target_stream = kept.target.stream.map(|stream| self.streams.id(&LocalId::new(process, stream)));
-        let own_stream = kept.own_stream.map(|stream| self.streams.id(&stream));
-
         Call {
             kind: kept.kind,
             name: self.names.id(&Name::Other(raw.name)),
             thread: self.threads.id(&raw.thread),
             start: kept.start,
             end: kept.end,
-            stream: own_stream.or(target_stream),
-            event: kept.target.event.map(|event| self.events.id(&LocalId::new(process, event))),
+            stream: kept.stream.map(|stream| self.streams.id(&stream)),
+            event: kept.event.map(|event| self.events.id(&LocalId::new(process, event))),
             place: raw.place.or(kept.call.range).map(|place| self.names.id(&Name::Other(place))),
             inside: raw.inside.map(|inside| self.names.id(&Name::Other(inside))),
             job: None,
@@ -271,16 +307,16 @@ impl TraceIds {
         }
     }
 
-    fn op(&mut self, raw: &RawOp, call: Option<CallId>) -> Op {
+    fn op(&mut self, raw: &RawOp) -> Op {
         let name = if raw.kind == OpKind::Kernel { Name::Kernel(raw.name) } else { Name::Other(raw.name) };
         Op {
             kind: raw.kind,
             name: self.names.id(&name),
-            stream: self.streams.id(&raw.stream),
+            stream: self.streams.id(&DeviceStream::of(raw)),
             start: raw.time.0,
             end: raw.time.1,
             timing: Timing::Profiler,
-            call,
+            call: None,
             config: raw.config.map(|config| self.configs.id(&config)),
             bytes: raw.bytes,
             place: raw.place.map(|place| self.names.id(&Name::Other(place))),
@@ -293,11 +329,14 @@ impl TraceIds {
     }
 
     /// Gives the trace the names, configs, streams and threads that these ids stand for.
-    fn fill_tables(mut self, trace: &mut Trace, sources: Sources<'_>, has_several_processes: bool) {
+    fn fill_tables(mut self, trace: &mut Trace, sources: Sources<'_>, scope: &Scope) {
         trace.names = self.names.into_list().iter().map(|name| name.text(sources.names)).collect();
         trace.configs = self.configs.into_list();
 
-        for (id, stream) in self.streams.into_list().with_ids() {
+        for (id, DeviceStream { device, id: stream }) in self.streams.into_list().with_ids() {
+            if scope.devices.len() > 1 {
+                trace.stream_devices.push(*device as u32);
+            }
             let props = sources.recording.streams.get(stream);
             trace.streams.push(Stream {
                 name: format!("stream {}", label(stream.number, id, sources.names)),
@@ -314,16 +353,22 @@ impl TraceIds {
             });
         }
 
-        if has_several_processes {
-            put_process_in_names(trace, &self.processes.into_list(), sources.names);
+        let processes = self.processes.into_list();
+        let rank_of = |(id, process)| Some((id, sources.recording.ranks.get(process)?.rank));
+        trace.ranks = processes.with_ids().filter_map(rank_of).collect();
+        if scope.processes.len() > 1 {
+            put_process_in_names(trace, &processes, sources.names);
         }
     }
 }
 
-/// `stream 7` becomes `4182/stream 7`.
+/// `stream 7` becomes `4182/stream 7`, or `rank 1/stream 7`.
 fn put_process_in_names(trace: &mut Trace, processes: &IdVec<ProcessId, i64>, raw_names: &RawNames) {
-    let labels: IdVec<ProcessId, String> =
+    let mut labels: IdVec<ProcessId, String> =
         processes.with_ids().map(|(id, &number)| label(number, id, raw_names)).collect();
+    for &(process, rank) in &trace.ranks {
+        labels[process] = format!("rank {rank}");
+    }
     for stream in &mut trace.streams {
         stream.name = format!("{}/{}", labels[stream.process], stream.name);
     }

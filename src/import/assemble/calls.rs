@@ -45,6 +45,7 @@ pub struct HostCalls {
     /// In time order.
     pub list: IdVec<HostCallId, HostCall>,
     by_correlation: HashMap<LocalId, HostCallId>,
+    by_process: HashMap<i64, Vec<HostCallId>>,
 }
 
 impl HostCalls {
@@ -93,7 +94,18 @@ impl HostCalls {
                 calls.list[call].submitted = Some(op.kind);
             }
         }
+        for (id, call) in calls.list.with_ids() {
+            calls.by_process.entry(call.raw.process()).or_default().push(id);
+        }
         calls
+    }
+
+    /// In time order.
+    pub fn of_processes(&self, processes: impl Iterator<Item = i64>) -> Vec<HostCallId> {
+        let mut ids: Vec<_> =
+            processes.filter_map(|process| self.by_process.get(&process)).flatten().copied().collect();
+        ids.sort_unstable();
+        ids
     }
 
     /// The call that submitted `op`, unless their times are too far apart for that.

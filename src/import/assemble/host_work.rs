@@ -30,9 +30,10 @@ impl<'a> ThreadRanges<'a> {
         Self(by_thread)
     }
 
-    pub fn gaps_of(&self, thread: LocalId) -> Gaps<'_> {
+    /// The time before the thread's first call is a gap from `since` on.
+    pub fn gaps_of(&self, thread: LocalId, since: Option<Ns>) -> Gaps<'_> {
         let to_come = self.0.get(&thread).map_or(&[][..], Vec::as_slice);
-        Gaps { to_come, open: Vec::new(), last_call_end: None }
+        Gaps { to_come, open: Vec::new(), last_call_end: since }
     }
 }
 

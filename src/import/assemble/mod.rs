@@ -1,9 +1,10 @@
-//! From a recording to one trace for each device.
+//! From a recording to one trace for each device, and one for the devices of each job.
 
 mod builder;
 mod calls;
 mod damage;
 mod host_work;
+mod jobs;
 mod notes;
 mod places;
 mod polling;
@@ -16,11 +17,14 @@ use std::{cmp::Reverse, collections::BTreeMap, mem};
 
 use builder::{Sources, SubmittedOp};
 use calls::HostCalls;
+pub use damage::remove_damaged_ops;
 use host_work::ThreadRanges;
+pub use jobs::JobTrace;
 use window::Selection;
 pub use window::Window;
 
 use super::{
+    job::{self, Matched},
     messages::{Note, RecorderNote, Refusal, Warning},
     own_cost::Cost,
     recording::{RawMigration, Recording},
@@ -37,6 +41,14 @@ use crate::{
 const MOST_DEVICES: usize = 256;
 /// The name of the call that stands for a lazy load.
 const LAZY_LOADING: &str = "the driver's lazy loading";
+
+#[derive(Default)]
+pub struct Traces {
+    pub devices: Vec<DeviceTrace>,
+    pub jobs: Vec<JobTrace>,
+    /// The warning that says which ranks are missing.
+    pub missing_ranks: Option<String>,
+}
 
 /// What one device did in the window.
 pub struct DeviceTrace {
@@ -68,7 +80,7 @@ struct DeviceOps<'a> {
     outside: Vec<SubmittedOp<'a>>,
 }
 
-pub fn device_traces(mut recording: Recording, window: &Window) -> Result<Vec<DeviceTrace>, Refusal> {
+pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refusal> {
     let (first, last) = damage::remove_damaged_ops(&mut recording)?;
     let lazy_loading = recording.names.id(LAZY_LOADING);
     let names = mem::take(&mut recording.names).into_list();
@@ -79,37 +91,80 @@ pub fn device_traces(mut recording: Recording, window: &Window) -> Result<Vec<De
     recording.ops.sort_by_key(|op| op.time);
     recording.lazy_loads.sort_by_key(|load| (load.process, load.time));
 
+    let mut matched = job::match_collectives(&recording, &names).map_err(Refusal::Job)?;
+    let note_on_ranks = job::number_unranked(&mut recording, &matched);
+    recording.job_notes.extend(matched.notes.drain(..).chain(note_on_ranks));
+    let missing_ranks = matched.missing.as_ref().map(ToString::to_string);
+    recording
+        .warnings
+        .extend([matched.missing.take(), matched.unmatched.take()].into_iter().flatten().map(Warning::Job));
+
     let mut calls = HostCalls::new(&recording, &names, lazy_loading);
     polling::mark_as_syncs(&mut calls, &recording.ops, &names);
     let ranges = ThreadRanges::new(&recording.ranges, &names);
     let sources = Sources { recording: &recording, names: &names, calls: &calls, ranges: &ranges };
 
     let selection = window.select(first, &recording.ranges, &names)?;
-    let by_device = ops_by_device(sources, &selection);
+    let mut by_device = ops_by_device(sources, &selection, &matched);
     if by_device.is_empty() {
         return Err(Refusal::EmptyWindow { whole_span: last - first });
     }
-    if by_device.len() > MOST_DEVICES {
+    if by_device.len() > MOST_DEVICES * recording.files.len().max(1) {
         return Err(Refusal::TooManyDevices { limit: MOST_DEVICES });
     }
 
-    let mut traces = Vec::new();
-    for (device, ops) in by_device {
-        let has_set_up = recording.recorder.is_some() && window.is_open();
-        traces.push(DeviceTrace { has_set_up, ..device_trace(sources, &selection, device, ops) });
+    let has_set_up = recording.recorder.is_some() && window.is_open();
+    let threads = by_device.values().flat_map(|ops| &ops.in_window);
+    let threads = threads.filter_map(|each| Some((calls.list[each.call?].raw.thread, each.op.device)));
+    let devices: Vec<i64> = by_device.keys().copied().collect();
+    let mut traces = Traces { missing_ranks, ..Traces::default() };
+    for devices in job::linked_devices(&recording, &matched, &devices, threads) {
+        if devices.len() > 1 {
+            let mut ops: Vec<_> =
+                devices.iter().flat_map(|device| &by_device[device].in_window).copied().collect();
+            ops.sort_unstable_by_key(|op| op.position);
+            traces
+                .jobs
+                .push(JobTrace { has_set_up, ..job_trace(sources, &selection, &devices, &ops, &matched) });
+        }
+        for &device in &devices {
+            let ops = by_device.remove(&device).unwrap_or_default();
+            let own = (devices.len() == 1).then_some(&matched);
+            traces
+                .devices
+                .push(DeviceTrace { has_set_up, ..device_trace(sources, &selection, device, ops, own) });
+        }
     }
+    traces.devices.sort_by_key(|device| device.number);
     Ok(traces)
 }
 
 /// For each device that has work in the window.
-fn ops_by_device<'a>(sources: Sources<'a>, selection: &Selection<'_>) -> BTreeMap<i64, DeviceOps<'a>> {
+fn ops_by_device<'a>(
+    sources: Sources<'a>,
+    selection: &Selection<'_>,
+    matched: &Matched,
+) -> BTreeMap<i64, DeviceOps<'a>> {
+    let ops = sources.recording.ops.iter().zip(0..);
+    let ops: Vec<_> = ops
+        .map(|(op, position)| SubmittedOp { op, position, call: sources.calls.submitter_of(op) })
+        .collect();
+    let is_in = |each: &SubmittedOp<'_>| {
+        (matched.common.0..matched.common.1).contains(&each.op.time.0)
+            && selection.contains(each.op.process(), each.issued(sources.calls), each.op.time.0)
+    };
+    let mut is_in: Vec<bool> = ops.iter().map(is_in).collect();
+    // A range is each rank's own, and some ranks may have none.
+    if selection.range_time().is_none() {
+        jobs::leave_out_straddlers(matched, &mut is_in);
+    }
+
     let mut by_device = BTreeMap::<i64, DeviceOps<'_>>::new();
-    for op in &sources.recording.ops {
-        let submitted = SubmittedOp { op, call: sources.calls.submitter_of(op) };
-        let ops = by_device.entry(op.device).or_default();
-        if selection.contains(op.process(), submitted.issued(sources.calls), op.time.0) {
+    for (submitted, is_in) in ops.into_iter().zip(is_in) {
+        let ops = by_device.entry(submitted.op.device).or_default();
+        if is_in {
             ops.in_window.push(submitted);
-        } else {
+        } else if !selection.window.is_open() {
             ops.outside.push(submitted);
         }
     }
@@ -117,27 +172,60 @@ fn ops_by_device<'a>(sources: Sources<'a>, selection: &Selection<'_>) -> BTreeMa
     by_device
 }
 
+fn job_trace(
+    sources: Sources<'_>,
+    selection: &Selection<'_>,
+    devices: &[i64],
+    ops: &[SubmittedOp<'_>],
+    matched: &Matched,
+) -> JobTrace {
+    let recording = sources.recording;
+    let span = hull(ops.iter().map(|submitted| submitted.op.time));
+    let migrations: Vec<_> =
+        devices.iter().flat_map(|&device| migrations_near(recording, selection, device, span)).collect();
+    let mut trace = builder::build(sources, ops, &migrations);
+    jobs::add_collectives(&mut trace, ops, matched);
+    JobTrace {
+        devices: devices.to_vec(),
+        name: recording.gpus.get(&devices[0]).and_then(|gpu| gpu.name.clone()),
+        trace,
+        offset: span.0 - selection.origin,
+        has_set_up: false,
+        cost_per_call: own_cost(sources, ops, span).map(|cost| cost.per_call),
+    }
+}
+
+fn own_cost(sources: Sources<'_>, ops: &[SubmittedOp<'_>], span: Interval) -> Option<Cost> {
+    let facts = sources.recording.recorder.as_ref()?;
+    let first_issued = ops.iter().map(|op| op.issued(sources.calls)).min().unwrap_or(span.0);
+    facts.own_cost.during((first_issued, span.1))
+}
+
+/// A device that is linked to no other has its collectives in its own trace.
 fn device_trace(
     sources: Sources<'_>,
     selection: &Selection<'_>,
     device: i64,
     ops: DeviceOps<'_>,
+    collectives: Option<&Matched>,
 ) -> DeviceTrace {
     let recording = sources.recording;
     let span = hull(ops.in_window.iter().map(|submitted| submitted.op.time));
     let migrations = migrations_near(recording, selection, device, span);
 
-    let first_issued = ops.in_window.iter().map(|op| op.issued(sources.calls)).min().unwrap_or(span.0);
-    let cost = recording.recorder.as_ref().and_then(|facts| facts.own_cost.during((first_issued, span.1)));
+    let cost = own_cost(sources, &ops.in_window, span);
 
-    let mut trace = builder::build(sources, device, &ops.in_window, &migrations);
+    let mut trace = builder::build(sources, &ops.in_window, &migrations);
+    if let Some(matched) = collectives {
+        jobs::add_collectives(&mut trace, &ops.in_window, matched);
+    }
     let note_on_streams = stream_kinds::infer(&mut trace);
 
     // What was pending or running during the window can explain a wait inside it.
     let with_neighbours = ops.with_neighbours(span, sources.calls);
     let mut wider_trace = None;
     if with_neighbours.len() > trace.ops.len() {
-        let mut wider = builder::build(sources, device, &with_neighbours, &migrations);
+        let mut wider = builder::build(sources, &with_neighbours, &migrations);
         stream_kinds::infer(&mut wider);
         wider_trace = Some(wider);
     }
@@ -145,6 +233,7 @@ fn device_trace(
 
     let mut notes = Vec::new();
     notes.extend(selection.note());
+    notes.extend(recording.job_notes.iter().cloned().map(Note::Job));
     notes.extend(note_on_streams);
     notes.extend(notes::about_trace(&trace));
     if let Some(Cost { per_call, is_calibrated }) = cost {

@@ -22,7 +22,7 @@ pub struct Window {
 
 /// A window, placed in one recording.
 pub struct Selection<'a> {
-    window: &'a Window,
+    pub window: &'a Window,
     /// When the recording's first work starts.
     pub origin: Ns,
     range: Option<ChosenRange>,

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::{
+    collectives,
     event::{Arguments, Category, Loose, TraceEvent, dimensions, integer, nanoseconds, text},
     ranks::{self, DeviceRecord},
 };
@@ -13,7 +14,7 @@ use crate::{
         foreign::ForeignFormat,
         messages::Refusal,
         names,
-        recording::{CallTarget, LazyLoad, LocalId, MISSING, RawCall, RawOp, Recording},
+        recording::{CallTarget, Communication, LazyLoad, LocalId, MISSING, Rank, RawCall, RawOp, Recording},
         values::{self, ReportedGpu},
     },
     trace::{Direction, OpKind, intervals::Interval},
@@ -41,7 +42,10 @@ pub struct Collector {
     pub recording: Recording,
     /// The format that the file seems to have, should it turn out not to be Kineto's.
     pub suspected_format: Option<ForeignFormat>,
+    pub rank: Option<Rank>,
     has_unknown_events: bool,
+    /// Each with the position of its kernel.
+    communications: Vec<(usize, Communication)>,
     syncs: Vec<SyncRecord>,
     /// For each operation, how many calls come before it in the file.
     calls_before: Vec<usize>,
@@ -141,6 +145,8 @@ impl Collector {
         let device = [args.device, args.in_device, event.pid].into_iter().find_map(integer);
         let stream = [args.stream, event.tid].into_iter().find_map(integer);
 
+        self.communications
+            .extend(collectives::communication(args).map(|facts| (self.recording.ops.len(), facts)));
         self.recording.ops.push(RawOp {
             time,
             device: device.filter(|&device| device >= 0).unwrap_or(MISSING),
@@ -215,6 +221,13 @@ impl Collector {
             self.split_into_processes()?;
         } else {
             self.put_all_in_one_process();
+            self.recording.ranks.extend(self.rank.map(|rank| (ONLY_PROCESS, rank)));
+        }
+        for &(position, facts) in &self.communications {
+            let op = &self.recording.ops[position];
+            self.recording
+                .communications
+                .extend(op.correlation.map(|id| (LocalId::new(op.process(), id), facts)));
         }
 
         let targets = &mut self.recording.call_targets;
@@ -281,7 +294,7 @@ impl Collector {
     }
 }
 
-fn property(device: &Value, key: &str) -> Option<i64> {
+pub fn property(device: &Value, key: &str) -> Option<i64> {
     match &device[key] {
         Value::String(text) => values::parse_integer(text),
         number => values::whole(number.as_f64()?),

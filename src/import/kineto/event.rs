@@ -104,6 +104,24 @@ pub struct Arguments<'a> {
     pub wait_on_stream: Loose<'a>,
     #[serde(rename = "wait_on_cuda_event_record_corr_id")]
     pub record: Loose<'a>,
+    #[serde(rename = "Collective name")]
+    pub collective: Loose<'a>,
+    #[serde(rename = "Process Group Name")]
+    pub group: Loose<'a>,
+    #[serde(rename = "Process Group Ranks")]
+    pub group_ranks: Loose<'a>,
+    #[serde(rename = "Group size")]
+    pub group_size: Loose<'a>,
+    #[serde(rename = "In msg nelems")]
+    pub elements_in: Loose<'a>,
+    #[serde(rename = "Out msg nelems")]
+    pub elements_out: Loose<'a>,
+    #[serde(rename = "Src Rank")]
+    pub from_rank: Loose<'a>,
+    #[serde(rename = "Dst Rank")]
+    pub to_rank: Loose<'a>,
+    #[serde(rename = "Seq")]
+    pub sequence: Loose<'a>,
 }
 
 /// A string as bytes: Kineto copies names as they are, whether or not they are UTF-8.

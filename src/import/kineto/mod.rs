@@ -1,5 +1,6 @@
 //! PyTorch's profiler: Chrome trace events, as Kineto writes them.
 
+mod collectives;
 mod collector;
 mod event;
 mod ranks;
@@ -20,6 +21,7 @@ pub const IMPORTER: Importer = Importer { recognizes: |_| true, read };
 
 const EVENTS_KEY: &str = "traceEvents";
 const DEVICES_KEY: &str = "deviceProperties";
+const JOB_KEY: &str = "distributedInfo";
 
 fn read(input: Input<'_>) -> Result<Recording, Refusal> {
     let mut json = JsonStream::new(input.reader);
@@ -86,7 +88,7 @@ impl Document<'_> {
                 continue;
             }
 
-            let found_key = salvage::seek_key(&mut self.json, &[EVENTS_KEY, DEVICES_KEY])?;
+            let found_key = salvage::seek_key(&mut self.json, &[EVENTS_KEY, DEVICES_KEY, JOB_KEY])?;
             if !found_key && !self.has_events {
                 return Err(Fault::Damaged(damage));
             }
@@ -107,6 +109,7 @@ impl Document<'_> {
                 self.read_events()?;
             }
             DEVICES_KEY => self.collector.add_gpus(&self.json.read_value()?),
+            JOB_KEY => self.collector.rank = collectives::rank(&self.json.read_value()?),
             _ => {
                 self.collector.suspect(ForeignFormat::of_key(&key));
                 self.json.pass_value()?;

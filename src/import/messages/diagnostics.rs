@@ -32,6 +32,11 @@ impl Diagnostics {
         }
     }
 
+    pub fn append(&mut self, other: Self) {
+        other.errors.iter().for_each(|text| self.add(Severity::Error, text));
+        other.about_cuda.iter().chain(&other.others).for_each(|text| self.add(Severity::Warning, text));
+    }
+
     /// For a recording with no GPU work: what may be the reason.
     pub fn reasons_for_no_work(&self) -> Vec<String> {
         self.errors.iter().chain(&self.about_cuda).chain(&self.others).take(MOST_QUOTED).cloned().collect()

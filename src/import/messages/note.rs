@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use super::recorder::RecorderNote;
+use super::{job::JobNote, recorder::RecorderNote};
 use crate::{base::units::show_size, trace::Direction};
 
 #[derive(Debug, Clone)]
@@ -18,6 +18,7 @@ pub enum Note {
     NoDeviceProps,
     NoSerialControl,
     Recorder(RecorderNote),
+    Job(JobNote),
 }
 
 /// How much unified memory moved.
@@ -44,6 +45,7 @@ impl fmt::Display for Note {
                 streams.join(", ")
             ),
             Self::Recorder(note) => note.fmt(f),
+            Self::Job(note) => note.fmt(f),
             Self::Migrated(bytes) => write!(f, "{bytes}"),
             Self::NoSyncs => f.write_str(
                 "the trace has no syncs and no event waits. If the profiler left them out, their cost shows \

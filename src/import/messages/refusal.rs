@@ -2,7 +2,7 @@
 
 use std::{fmt, io, path::PathBuf};
 
-use super::recorder::RecorderRefusal;
+use super::{job::JobRefusal, recorder::RecorderRefusal};
 use crate::{
     base::{
         error::Suggestion,
@@ -24,6 +24,7 @@ pub enum Refusal {
     Foreign(ForeignFormat),
     NsysReport { path: Option<PathBuf> },
     Recorder(RecorderRefusal),
+    Job(JobRefusal),
 
     OtherDatabase,
     DatabaseCutOff { length: u64 },
@@ -92,6 +93,7 @@ impl fmt::Display for Refusal {
                  SQLite export"
             ),
             Self::Recorder(refusal) => refusal.fmt(f),
+            Self::Job(refusal) => refusal.fmt(f),
             Self::Foreign(format) => f.write_str(&about_foreign(*format)),
             Self::NsysReport { path } => {
                 let name = path.as_ref().map_or("REPORT.nsys-rep".into(), |path| path.to_string_lossy());

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{recorder::RecorderWarning, refusal::JsonDamage};
+use super::{job::JobWarning, recorder::RecorderWarning, refusal::JsonDamage};
 use crate::base::units::{Ns, count, show_time};
 
 #[derive(Debug, Clone)]
@@ -16,6 +16,7 @@ pub enum Warning {
     ProcessesPairedByOrder,
     DeviceNumberShared,
     Recorder(RecorderWarning),
+    Job(JobWarning),
 
     ProfilerStalls(Ns),
     WorkFromOutside(Ns),
@@ -38,6 +39,7 @@ impl Warning {
                 warning,
                 RecorderWarning::Hidden(_) | RecorderWarning::ProfilerShutOut | RecorderWarning::TracedGraphs
             ),
+            Self::Job(JobWarning::InFile { warning, .. }) => warning.means_missing_work(),
             _ => false,
         }
     }
@@ -66,6 +68,7 @@ impl fmt::Display for Warning {
             ),
             Self::NsysDiagnostic(text) => write!(f, "Nsight Systems reported: {text}"),
             Self::Recorder(warning) => warning.fmt(f),
+            Self::Job(warning) => warning.fmt(f),
             Self::GraphsTracedWhole => f.write_str(
                 "graphs were traced whole, so each counts as one kernel, and the gaps and the overlap inside \
                  it are hidden: record with --cuda-graph-trace=node",

@@ -2,6 +2,7 @@
 
 mod codes;
 mod database;
+mod ranks;
 mod tables;
 
 use std::path::Path;

@@ -56,6 +56,7 @@ pub fn read(database: &Database) -> rusqlite::Result<Recording> {
     database.read_rows("PROFILER_OVERHEAD", |row| reader.add_lazy_load(row))?;
     database.read_rows("CUPTI_ACTIVITY_KIND_CUDA_EVENT", |row| reader.add_call_target(row))?;
     database.read_rows("CUPTI_ACTIVITY_KIND_SYNCHRONIZATION", |row| reader.add_call_target(row))?;
+    super::ranks::read(database, &mut reader.recording)?;
     Ok(reader.recording)
 }
 
@@ -346,7 +347,7 @@ fn process(row: &Row<'_>) -> i64 {
     unpack_id(row.number("globalPid").unwrap_or(0)).process
 }
 
-fn thread(row: &Row<'_>) -> LocalId {
+pub fn thread(row: &Row<'_>) -> LocalId {
     unpack_id(row.number("globalTid").unwrap_or(0))
 }
 

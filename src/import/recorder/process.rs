@@ -23,8 +23,8 @@ use crate::{
         messages::{Hidden, RecorderWarning},
         names,
         recording::{
-            CallTarget, Gpu, LazyLoad, LocalId, Rank, RawCall, RawHostTime, RawNameId, RawOp, Recording,
-            StreamProps,
+            CallTarget, Communication, Gpu, LazyLoad, LocalId, Peers, Rank, RawCall, RawHostTime, RawNameId,
+            RawOp, Recording, StreamProps,
         },
         values::{self, ReportedGpu},
     },
@@ -339,7 +339,10 @@ impl Process {
             }
             b"collective" => {
                 let correlation = LocalId::new(self.id, fields.id()?);
-                whole.recording.collectives_named.insert(correlation, (fields.wide_id()?, fields.wide_id()?));
+                let (communicator, sequence) = (fields.wide_id()?, Some(fields.wide_id()?));
+                let facts =
+                    Communication { communicator, members: None, peers: Peers::All, size: None, sequence };
+                whole.recording.communications.insert(correlation, facts);
             }
             b"stream" => {
                 let stream = fields.id()?;

@@ -22,8 +22,6 @@ use crate::{
 
 /// Waits with no known cause, kernels with no known grid, and collectives are told from this share of the span.
 const MUCH_OF_THE_SPAN: f64 = 0.10;
-/// How the names of NCCL's kernels begin.
-const NCCL: &str = "nccl";
 const LONGEST_LOCATION: usize = 80;
 /// In a table's row, which should not wrap.
 const SHORT_LOCATION: usize = 42;
@@ -289,8 +287,8 @@ fn source(source: &Source) -> String {
     }
 }
 
-/// Reasons not to trust the gains. `is_job` says that the other ranks were replayed too.
-pub fn doubts(forecast: &Forecast, trace: Option<&Trace>, is_job: bool) -> Vec<String> {
+/// Reasons not to trust the gains.
+pub fn doubts(forecast: &Forecast, trace: Option<&Trace>) -> Vec<String> {
     let mut doubts = Vec::new();
     if !forecast.is_trustworthy() {
         let error = percent(forecast.error().abs());
@@ -308,7 +306,6 @@ pub fn doubts(forecast: &Forecast, trace: Option<&Trace>, is_job: bool) -> Vec<S
         ));
     }
     doubts.extend(trace.and_then(unknown_grids));
-    doubts.extend(trace.filter(|_| !is_job).and_then(paced_by_ranks));
     match forecast.host_times {
         HostTimes::AsTraced | HostTimes::Corrected => {}
         HostTimes::Inflated => doubts.push(
@@ -336,20 +333,6 @@ fn unknown_grids(trace: &Trace) -> Option<String> {
             "the trace lacks the grid of {}, which the replay therefore takes to fill the GPU. If it has room \
              to spare, a fix that lets kernels overlap gains more than is predicted",
             count(unknown.len(), "kernel")
-        )
-    })
-}
-
-/// A collective's kernel runs until the last rank has joined it.
-fn paced_by_ranks(trace: &Trace) -> Option<String> {
-    let collectives = trace.ops.iter().filter(|op| op.is_kernel() && trace.name(op.name).starts_with(NCCL));
-    let time = collectives.map(Op::interval).collect::<Intervals>().length();
-    let share = time as f64 / length(trace.span()).max(1) as f64;
-    (share >= MUCH_OF_THE_SPAN).then(|| {
-        format!(
-            "NCCL's kernels run for {} of the span, which includes waiting for other ranks. The gains hold \
-             only if every rank gets as much faster: analyze all the ranks' traces together, or the slowest rank's",
-            percent(share)
         )
     })
 }

@@ -14,6 +14,7 @@ pub mod lanes;
 mod library;
 pub mod pictures;
 pub mod program;
+pub mod ranks;
 mod recipes;
 pub mod remarks;
 pub mod source;

@@ -6,11 +6,14 @@ use super::cases::{labels, reading_order};
 use crate::{
     base::units::count,
     hardware::variables::effect_of,
+    report::text::some_of,
     results::{Record, Status},
 };
 
 /// A note that more cases than this share gives their number in place of their names.
 const MOST_NAMED_IN_NOTE: usize = 4;
+/// No more remarks of a kind are told that are about only some of a job's ranks.
+const MOST_OF_SOME_RANKS: usize = 3;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Kind {
@@ -73,15 +76,34 @@ impl fmt::Display for Remark {
 pub fn remarks(record: &Record) -> Vec<Remark> {
     let labels = labels(record);
     let mut remarks = record_warnings(record, &labels);
+    let mut of_some = HashMap::<Kind, usize>::new();
     for SharedRemark { kind, text, labels } in case_remarks(record, &labels) {
         let cases = if labels.len() == record.cases.len() {
             None
+        } else if !record.jobs.is_empty() {
+            // Each of a thousand ranks may say the same thing with a figure of its own.
+            let seen = of_some.entry(kind).or_default();
+            *seen += 1;
+            if *seen > MOST_OF_SOME_RANKS {
+                continue;
+            }
+            Some(some_of(labels.into_iter()))
         } else if kind == Kind::Note && labels.len() > MOST_NAMED_IN_NOTE {
             Some(count(labels.len(), "case"))
         } else {
             Some(labels.join(", "))
         };
         remarks.push(Remark { kind, cases, text: text.to_owned() });
+    }
+    for kind in [Kind::Warning, Kind::Note] {
+        if let Some(&seen) = of_some.get(&kind).filter(|&&seen| seen > MOST_OF_SOME_RANKS) {
+            let more = seen - MOST_OF_SOME_RANKS;
+            let text = format!("and {more} more about single devices, which --format json has");
+            remarks.insert(
+                remarks.partition_point(|remark| remark.kind.rank() <= kind.rank()),
+                Remark { kind, cases: None, text },
+            );
+        }
     }
     remarks
 }
@@ -125,7 +147,9 @@ fn case_remarks<'a>(record: &'a Record, labels: &'a [String]) -> Vec<SharedRemar
             (Kind::Note, &case.notes),
         ];
         for (kind, texts) in lists {
-            for text in texts {
+            // That is told beside the answer.
+            let caveat = record.job(case).and_then(|job| job.caveat.as_ref());
+            for text in texts.iter().filter(|&text| Some(text) != caveat) {
                 let kind = if case.window.as_ref() == Some(text) { Kind::Window } else { kind };
                 let position = *positions.entry((kind, text)).or_insert(remarks.len());
                 if position == remarks.len() {

@@ -8,7 +8,11 @@ use crate::{
         keyword::Keyword,
         units::{micros, tidy},
     },
-    graph::{Blocker, Forecast, Gain, Hint, Part, Phase, causes::Finding},
+    graph::{
+        Blocker, Forecast, Gain, Hint, Part, Phase,
+        causes::Finding,
+        ranks::{Job, Member},
+    },
     report::content::{advice::remedy, cases::estimate, causes::sentence},
     results::{CaseResult, Origin, Record},
     stats::{Metric, estimate::Estimate},
@@ -50,6 +54,10 @@ pub fn json(records: &[Record]) -> String {
             row.insert("phases".to_owned(), forecast.iter().flat_map(|all| &all.phases).map(phase).collect());
             row.insert("path".to_owned(), forecast.iter().flat_map(|all| &all.path).map(part).collect());
             row.insert("hints".to_owned(), forecast.iter().flat_map(|all| &all.hints).map(hint).collect());
+            row.insert(
+                "ranks".to_owned(),
+                members(record, case).map(|(job, own)| member(job, own)).collect(),
+            );
             objects.push(Value::Object(row));
         }
     }
@@ -91,6 +99,25 @@ fn part(part: &Part) -> Value {
         "time_us": micros(part.time_ns),
         "share": part.share,
         "gain_without": part.gain_without,
+    })
+}
+
+/// Those that ran on the case's device.
+fn members<'a>(record: &'a Record, case: &'a CaseResult) -> impl Iterator<Item = (&'a Job, &'a Member)> {
+    let job = record.job(case).zip(case.device.as_deref());
+    job.into_iter().flat_map(|(job, device)| job.on_device(device).map(move |member| (job, member)))
+}
+
+fn member(job: &Job, member: &Member) -> Value {
+    let awaited = member.waits_for.and_then(|position| job.members.get(position));
+    json!({
+        "rank": member.rank,
+        "collectives": member.collectives,
+        "exposed_us": micros(member.exposed_ns),
+        "hidden_us": micros(member.hidden_ns),
+        "waiting_us": micros(member.waiting_ns),
+        "waited_for_us": micros(job.mean_wait_for(member)),
+        "waits_for": awaited.map(|other| json!({ "rank": other.rank, "device": other.device.to_string() })),
     })
 }
 
@@ -169,5 +196,13 @@ fn row(record: &Record, case: &CaseResult, vs_first: Option<Estimate>) -> Fields
     let phase = case.forecast.as_ref().and_then(Forecast::main_phase);
     row.insert("steps".to_owned(), json!(phase.map(|phase| phase.steps)));
     row.insert("step_us".to_owned(), json!(phase.map(|phase| micros(phase.step_ns))));
+    let mut members = members(record, case).map(|(_, member)| member);
+    let only = members.next().filter(|_| members.next().is_none());
+    row.extend(fields_of(json!({
+        "rank": only.map(|member| member.rank),
+        "exposed_us": only.map(|member| micros(member.exposed_ns)),
+        "hidden_us": only.map(|member| micros(member.hidden_ns)),
+        "waiting_us": only.map(|member| micros(member.waiting_ns)),
+    })));
     row
 }

@@ -95,7 +95,7 @@ pub fn key_entry(symbol: Markup, meaning: &str) -> Markup {
     html! { span { svg width="16" height="10" { (symbol) } (meaning) } }
 }
 
-fn swatch(class: &str) -> Markup {
+pub fn swatch(class: &str) -> Markup {
     html! { rect class=(class) width="16" height="10" {} }
 }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::elements::{bullets, chart, folded, inline, key_entry, marks_key, table};
+use super::elements::{bullets, chart, folded, inline, key_entry, marks_key, swatch, table};
 use crate::{
     base::units::{count, show_time},
+    graph::ranks::Job,
     report::{
         content::{
             advice::Advice,
@@ -15,7 +16,7 @@ use crate::{
             remarks::Remark,
         },
         document::{self, Block, Detail, Panel},
-        svg::{blocks, plot, sweep, timeline},
+        svg::{blocks, plot, ranks, sweep, timeline},
     },
     results::Record,
 };
@@ -59,8 +60,20 @@ fn block(record: &Record, block: Block<'_>, most_bars: usize) -> Markup {
                 }
             }
         },
+        Block::Ranks(job) => side_by_side(job),
         Block::Plots => plots(record),
         Block::Cases(panels) => timelines(record, &panels, most_bars),
+    }
+}
+
+fn side_by_side(job: &Job) -> Markup {
+    let caption = if job.draws_step { "One step of each rank" } else { "Each rank, over the whole span" };
+    html! {
+        figure.wide {
+            figcaption { (caption) }
+            (inline(&ranks::draw(job), caption))
+            p.key { @for (class, meaning) in ranks::KEY { (key_entry(swatch(class), meaning)) } }
+        }
     }
 }
 

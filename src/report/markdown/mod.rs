@@ -39,7 +39,7 @@ fn block(block: Block<'_>) -> String {
         }
         Block::Remarks(remarks) => syntax::list(&remarks),
         Block::Advice(number, advice, _) => list_item(&format!("{number}. {}", advice.title), &advice),
-        Block::Plots => String::new(),
+        Block::Plots | Block::Ranks(_) => String::new(),
         Block::Cases(panels) => {
             let mut list = String::new();
             for panel in &panels {

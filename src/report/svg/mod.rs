@@ -5,6 +5,7 @@ pub mod blocks;
 pub mod drawing;
 mod file;
 pub mod plot;
+pub mod ranks;
 mod simplify;
 pub mod sweep;
 pub mod timeline;

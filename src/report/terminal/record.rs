@@ -105,7 +105,7 @@ impl Writer<'_> {
                 }
                 out
             }
-            Block::Plots => String::new(),
+            Block::Plots | Block::Ranks(_) => String::new(),
             Block::Cases(panels) => {
                 let drawn: Vec<String> = panels.iter().filter_map(|panel| self.panel(panel)).collect();
                 drawn.join("\n") + &self.key()
