@@ -65,8 +65,8 @@ struct Scheduler<'a> {
     queues: IdVec<StreamId, Queues>,
     /// For each context, how many streams have a work queue, and the last operation of each queue.
     work_queues: Vec<(usize, Vec<Option<usize>>)>,
-    /// For each resource. What waits for room starts in the order in which it was submitted.
-    rooms: Vec<(Room, Earliest<usize>)>,
+    /// For each resource. What waits for room starts in the order in which it did in the trace.
+    rooms: Vec<(Room, Earliest<(Ns, usize)>)>,
     progress: Progress<'a>,
     /// For each group, its operations by the progress at which they end.
     running: Vec<Earliest<(u64, usize)>>,
@@ -134,7 +134,7 @@ impl<'a> Scheduler<'a> {
     /// `point` comes at least `lag` after `on`.
     fn depend(&mut self, point: usize, on: usize, lag: Ns) {
         if self.points[on].is_reached {
-            return self.not_before(point, self.points[on].time + lag);
+            return self.not_before(point, self.points[on].time.saturating_add(lag));
         }
         self.points[point].waits_for += 1;
         self.links.push(Link { to: point as u32, next: self.points[on].first_link, lag });
@@ -244,7 +244,7 @@ impl<'a> Scheduler<'a> {
         self.points[point].is_reached = true;
         let Point { time, first_link: mut link, .. } = self.points[point];
         while let Some(&Link { to, next, lag }) = self.links.get(link as usize) {
-            self.satisfy(to as usize, time + lag);
+            self.satisfy(to as usize, time.saturating_add(lag));
             link = next;
         }
     }
@@ -340,7 +340,7 @@ impl<'a> Scheduler<'a> {
         let Some(uses) = &self.timings.ops[op].uses else { return };
         let (room, waiting) = &mut self.rooms[uses.resource];
         if uses.waits_for_room && room.is_full() {
-            waiting.push(Reverse(op));
+            waiting.push(Reverse((self.timings.ops[op].traced_start, op)));
         } else {
             self.start(op, now);
             self.plan_next_end(self.timings.resources.group_of[uses.resource]);
@@ -386,7 +386,7 @@ impl<'a> Scheduler<'a> {
         self.rooms[uses.resource].0.leave(uses);
         self.satisfy(self.end(op), now);
         while !self.rooms[uses.resource].0.is_full()
-            && let Some(Reverse(next)) = self.rooms[uses.resource].1.pop()
+            && let Some(Reverse((_, next))) = self.rooms[uses.resource].1.pop()
         {
             self.start(next, now);
         }

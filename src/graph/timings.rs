@@ -96,6 +96,7 @@ pub struct OpTiming {
     pub op: OpId,
     pub call: usize,
     pub stream: StreamId,
+    pub traced_start: Ns,
     /// With the GPU to itself. For a collective, from when its last rank has started.
     pub length: Ns,
     /// The least time to its start from its call, and from the end of what it follows.
@@ -518,6 +519,7 @@ impl Builder<'_> {
             op: id,
             call: self.timings.calls.len(),
             stream: op.stream,
+            traced_start: op.start,
             length,
             latency,
             gap,

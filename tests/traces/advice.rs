@@ -80,7 +80,7 @@ fn rows_have_the_fixes_and_the_replays_error() {
 }
 
 #[test]
-fn a_wait_that_a_side_stream_inherits_comes_after_its_root() {
+fn a_wait_that_a_side_stream_inherits_counts_once_for_its_root() {
     let report = &reports(file(vec![
         call(1, "cudaLaunchKernel", 1, 0, 5),
         kernel(0, 9, 1, 10, 10),
@@ -93,9 +93,8 @@ fn a_wait_that_a_side_stream_inherits_comes_after_its_root() {
         call(1, "cudaLaunchKernel", 6, 65, 5),
         kernel(0, 9, 6, 30_103, 97),
     ]))[0];
-    let [root, inherited] = [0, 1].map(|rank| &report["findings"][rank]);
-    assert_eq!((&root["cause"], &inherited["cause"]), (&json!("unknown"), &json!("event_wait")));
-    assert!(inherited["lost_ns"].as_i64() > root["lost_ns"].as_i64());
+    let causes: Vec<_> = report["findings"].as_array().unwrap().iter().map(|one| &one["cause"]).collect();
+    assert_eq!(causes, ["unknown"]);
 }
 
 #[test]

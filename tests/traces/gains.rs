@@ -141,6 +141,11 @@ fn a_profilers_cost_is_taken_out_only_if_it_is_given() {
     };
     assert!((after(corrected) / 12_100.0 - 1.0).abs() < 0.01, "{corrected}");
     assert!(gain_of(inflated, "graph") > gain_of(corrected, "graph"));
-    let impossible = &sandbox.run(&format!("{analyze} --unprofiled 1us")).exits(0).json()[0];
-    assert_eq!(impossible["replay"]["host_times"], "unreached");
+    for impossible in ["1us", "12.1s"] {
+        sandbox
+            .run(&format!("{analyze} --unprofiled {impossible}"))
+            .refuses("cannot be the time of this window");
+    }
+    let too_quick = &sandbox.run(&format!("{analyze} --unprofiled 1.5ms")).exits(0).json()[0];
+    assert_eq!(too_quick["replay"]["host_times"], "unreached");
 }

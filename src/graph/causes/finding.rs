@@ -22,7 +22,7 @@ use crate::{
     },
     hardware::device::Resource,
     trace::{
-        Activity, CallId, Cause, OpId, StreamId, Trace,
+        Activity, CallId, Cause, OpId, ProcessId, StreamId, Trace,
         intervals::{Interval, Intervals},
     },
 };
@@ -128,7 +128,7 @@ pub fn findings(
     put_roots_first(activity.trace, &mut ranked, &by_cause);
     precedence::put_before_events(&mut ranked, activity, &by_cause, span - busiest);
 
-    count_no_time_twice(&mut ranked, &by_cause);
+    count_no_time_twice(activity.trace, &mut ranked, &by_cause);
     ranked.retain(|finding| share(finding.lost_ns, span) >= least / LESSER_CAUSES);
 
     long_waits.retain(|loss| ranked.iter().all(|finding| finding.cause != loss.blame.cause));
@@ -136,17 +136,25 @@ pub fn findings(
     Findings { ranked, latency: longest.and_then(|loss| add_up(activity, &[loss], &[], span)) }
 }
 
-/// One wait can hold up two streams, each for a cause of its own. It then counts for the cause that leads.
-fn count_no_time_twice(ranked: &mut [Finding], by_cause: &BTreeMap<Cause, Vec<Loss>>) {
+/// One wait can hold up two streams of a process, each for a cause of its own. It then counts for the cause that leads.
+fn count_no_time_twice(trace: &Trace, ranked: &mut [Finding], by_cause: &BTreeMap<Cause, Vec<Loss>>) {
     if ranked.len() < 2 {
         return;
     }
-    let mut counted = Intervals::EMPTY;
+    let mut counted = BTreeMap::<ProcessId, Intervals>::new();
     for finding in ranked {
-        let before = counted.length();
-        let own = by_cause[&finding.cause].iter().map(|loss| loss.time);
-        counted = counted.parts().iter().copied().chain(own).collect();
-        finding.lost_ns = finding.lost_ns.min(counted.length() - before);
+        let mut own = BTreeMap::<ProcessId, Vec<Interval>>::new();
+        for loss in &by_cause[&finding.cause] {
+            own.entry(trace.stream(&trace.ops[loss.op]).process).or_default().push(loss.time);
+        }
+        let mut new_time = 0;
+        for (process, times) in own {
+            let counted = counted.entry(process).or_default();
+            new_time -= counted.length();
+            *counted = counted.parts().iter().copied().chain(times).collect();
+            new_time += counted.length();
+        }
+        finding.lost_ns = finding.lost_ns.min(new_time);
     }
 }
 

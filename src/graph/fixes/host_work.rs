@@ -39,7 +39,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     }
 
     let mut changed = Vec::new();
-    let mut warm_times = None;
+    let has_work = timings.calls.iter().any(|call| call.work > 0);
+    let warm_times = if has_work { warm_launches(basis, timings) } else { FxHashMap::default() };
     let mut cold_times = FxHashMap::<ProcessId, Ns>::default();
     for index in timings.inner_calls().skip(1) {
         let call = &mut timings.calls[index];
@@ -58,7 +59,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
 
         if *cold_time > 0
             && let Some(launch) = profiled_launch(basis, timings, index)
-            && let Some(&warm) = warm_times.get_or_insert_with(|| warm_launches(basis, timings)).get(&launch)
+            && let Some(&warm) = warm_times.get(&launch)
         {
             let call = &mut timings.calls[index];
             let excess = (call.issuing + call.cost - warm).clamp(0, *cold_time);
@@ -88,11 +89,13 @@ fn profiled_launch(basis: &Basis<'_>, timings: &Timings, call: usize) -> Option<
     (op.timing == Timing::Profiler).then_some((op.name, op.config))
 }
 
-/// What it takes a warm host to get to each launch and make it. Of a thread's first call, the trace does
-/// not show that.
+/// What it takes a warm host to get to each launch and make it. Of a thread's first call, and of one
+/// after long work, the trace does not show that.
 fn warm_launches(basis: &Basis<'_>, timings: &Timings) -> FxHashMap<Launch, Ns> {
     let mut times = FxHashMap::<Launch, Vec<(f64, u32)>>::default();
-    for (index, call) in timings.calls.iter().enumerate().filter(|(_, call)| call.previous.is_some()) {
+    for (index, call) in
+        timings.calls.iter().enumerate().filter(|(_, call)| call.previous.is_some() && call.work == 0)
+    {
         if let Some(launch) = profiled_launch(basis, timings, index) {
             times.entry(launch).or_default().push(((call.issuing + call.cost) as f64, 1));
         }

@@ -14,7 +14,7 @@ use crate::{
         stream_order::{self, StreamOrder},
     },
     import::meanings,
-    trace::{Call, CallKind, EventId, OpId, ProcessId, StreamId, ThreadId},
+    trace::{Call, CallKind, EventId, OpId, ProcessId, StreamId, ThreadId, Timing},
 };
 
 /// The last-ending operation that a stream's next action follows, and how the stream came to follow it.
@@ -221,7 +221,7 @@ impl Linker<'_, '_> {
             self.order.push_graph_node(stream, launched_in.unwrap_or(stream), tail);
             self.streams[stream].submitted += 1;
 
-            if launched_in.is_some() && trace.edges.is_empty() {
+            if launched_in.is_some() && trace.edges.is_empty() && trace.ops[op].timing == Timing::Profiler {
                 self.infer_branch(id, op);
             }
             if let Some(call) = call {

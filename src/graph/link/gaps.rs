@@ -6,7 +6,7 @@
 use super::{
     Graph, HostId, median_up_to,
     tolerances::{
-        FEWEST_WAITS, LEAST_ISSUING_LIMIT, LONG_SILENCE, MOST_ISSUING_LIMIT, OPERATOR_ISSUING_LIMIT,
+        FEWEST_WAITS, JITTER, LEAST_ISSUING_LIMIT, LONG_SILENCE, MOST_ISSUING_LIMIT, OPERATOR_ISSUING_LIMIT,
         PACING_PART, SURELY_ISSUING, USUAL_GAPS_IN_WORK,
     },
 };
@@ -171,9 +171,10 @@ impl Gaps {
         let mut split = Split { stalled, ..Split::default() };
         let mut rest = length(time) - stalled;
         let mut limit = limit;
+        let usual = self.issuing.usual.min(SURELY_ISSUING);
         if rest > SURELY_ISSUING {
             self.pieces(thread, time, |piece, label| {
-                let piece = length(piece).min(rest);
+                let piece = length(piece).min(rest - usual);
                 match label.map_or(Meaning::Open, |label| label.meaning) {
                     Meaning::Open => return,
                     Meaning::Operator => return limit = OPERATOR_ISSUING_LIMIT,
@@ -186,7 +187,8 @@ impl Gaps {
         }
         // From none of it at two thirds of the limit, to all of it at one and a half times.
         let share = ((6 * rest - 4 * limit) as f64 / (5 * limit) as f64).clamp(0.0, 1.0);
-        let work = (share * (rest - self.issuing.usual.min(SURELY_ISSUING)) as f64) as Ns;
+        let work = (share * (rest - usual) as f64) as Ns;
+        let work = if work > JITTER { work } else { 0 };
         split.work += work;
         split.issuing = rest - work;
         split

@@ -322,16 +322,17 @@ impl<'a> Graph<'a> {
             let is_held_itself = hold.is_some() && !is_held_first;
             if let Some(op) = own.filter(|&op| waits_for_own_op(call, &self.trace.ops[op], is_held_itself)) {
                 self.await_op(id, op);
-            } else if let Some(keeper) = keeper.filter(|&keeper| keeper < id) {
+                continue;
+            }
+            if let Some(keeper) = keeper.filter(|&keeper| keeper < id) {
                 self.nodes[id].waits_for = Wait::Call(keeper);
-                self.nodes[id].waits_first = true;
             } else if cause.is_some_and(|cause| cause != Cause::Allocation)
                 && (own.is_none() || is_held_first)
                 && let Some(op) = self.releaser(id)
             {
                 self.await_op(id, op);
-                self.nodes[id].waits_first = own.is_some();
             }
+            self.nodes[id].waits_first = keeper.is_some() || (is_held_first && own.is_some());
         }
     }
 
