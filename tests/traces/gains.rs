@@ -1,68 +1,92 @@
 //! The gains that `analyze` predicts for real programs, against those that were timed.
 
-use std::{fmt::Write, fs};
+use std::{collections::HashMap, fmt::Write, fs};
 
 use serde_json::Value;
 
 use crate::{
     common::{Row, committed, number, parse_rows, repository},
-    fixture, with_fixtures,
+    recording::fix, fixture, with_fixtures,
 };
 
 fn gain_of(row: &Value, fix: &str) -> Option<f64> {
     row["fixes"].as_array().unwrap().iter().find(|one| one["name"] == fix)?["gain"].as_f64()
 }
 
-/// The error of each row of a folder's table, as a share of the true gain.
-fn errors(folder: &str, rows: &[Row], arguments: fn(&Row) -> String) -> Vec<f64> {
-    let sandbox = with_fixtures();
-    let mut errors = Vec::new();
-    for row in rows {
-        let rows =
-            sandbox.run(&format!("analyze traces/{folder}/{} --format json", arguments(row))).exits(0).json();
-        let gain = gain_of(&rows[0], &row["fix"]).unwrap_or_else(|| panic!("{row:?} is not among the fixes"));
-        errors.push((gain / number(row, "true_gain") - 1.0).abs());
-    }
-    errors
+/// Within 20%, and within 8 points in the share of time saved, so that 1.00× is no safe answer.
+pub fn is_near_true_gain(gain: f64, truth: f64) -> bool {
+    (gain / truth - 1.0).abs() <= 0.2 && (1.0 / gain - 1.0 / truth).abs() <= 0.08
 }
 
-fn median(errors: &[f64]) -> f64 {
-    let mut sorted = errors.to_vec();
+struct Score {
+    /// With the unprofiled time, where that was measured: the error as a share of the true gain.
+    error: f64,
+    is_near: bool,
+    /// Without it: whether the range holds the true gain, and its upper end over its lower.
+    is_in_range: bool,
+    width: f64,
+}
+
+/// `arguments` gives a row's file, and its unprofiled time or nothing.
+fn scores(folder: &str, rows: &[Row], arguments: fn(&Row) -> (String, String)) -> Vec<Score> {
+    let sandbox = with_fixtures();
+    let mut reports = HashMap::new();
+    let mut scores = Vec::new();
+    for row in rows {
+        let (file, unprofiled) = arguments(row);
+        let option = if unprofiled.is_empty() { unprofiled } else { format!("--unprofiled {unprofiled}") };
+        let [corrected, as_traced] = [option.as_str(), ""].map(|option| {
+            let command = format!("analyze traces/{folder}/{file} {option} --format json");
+            let report = reports.entry(command.clone()).or_insert_with(|| sandbox.run(&command).exits(0).json());
+            fix(&report[0], &row["fix"]).clone()
+        });
+        let gain = corrected["gain"].as_f64().unwrap_or_else(|| panic!("{row:?} is not among the fixes"));
+        let truth = number(row, "true_gain");
+        let range = as_traced["gain_lo"].as_f64().zip(as_traced["gain_hi"].as_f64());
+        scores.push(Score {
+            error: (gain / truth - 1.0).abs(),
+            is_near: is_near_true_gain(gain, truth),
+            is_in_range: range.is_some_and(|(least, most)| (least..=most).contains(&truth)),
+            width: range.map_or(1.0, |(least, most)| most / least),
+        });
+    }
+    scores
+}
+
+/// The median and the greatest.
+fn spread(values: impl Iterator<Item = f64>) -> (f64, f64) {
+    let mut sorted: Vec<f64> = values.collect();
     sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
+    (sorted[sorted.len() / 2], sorted[sorted.len() - 1])
 }
 
 /// `BLESS=1` writes the figures into the docs.
 #[test]
 fn gains_are_near_those_that_were_timed() {
     let first = parse_rows(&committed("tests/traces/workloads/expected.csv"));
-    let first_errors = errors("workloads", &first, |row| match row["unprofiled"].as_str() {
-        "" => row["file"].clone(),
-        time => format!("{} --unprofiled {time}", row["file"]),
-    });
-    for (row, error) in first.iter().zip(&first_errors) {
-        assert!(*error <= number(row, "tolerance"), "{row:?}: {error}");
+    let first_scores = scores("workloads", &first, |row| (row["file"].clone(), row["unprofiled"].clone()));
+    for (row, score) in first.iter().zip(&first_scores) {
+        assert!(score.error <= number(row, "tolerance"), "{row:?}: {}", score.error);
     }
     let second = parse_rows(&committed("tests/traces/programs/timed.csv"));
-    let second_errors = errors("programs", &second, |row| {
-        format!("{}.json.gz --unprofiled {}ms", row["program"], row["unprofiled_ms"])
-    });
-    assert!(second_errors.iter().all(|&error| error <= 0.2), "{second_errors:?}");
+    let second_scores =
+        scores("programs", &second, |row| (format!("{}.json.gz", row["program"]), format!("{}ms", row["unprofiled_ms"])));
+    assert!(second_scores.iter().all(|score| score.error <= 0.2));
+    let all = || first_scores.iter().chain(&second_scores);
+    assert!(all().filter(|score| score.is_near).count() >= 25);
+    assert!(10 * all().filter(|score| score.is_in_range).count() >= 9 * all().count());
 
-    let mut table =
-        "| Traces | Gains | Median error | Within 20% | Worst |\n| --- | --: | --: | --: | --: |\n"
-            .to_owned();
-    for (folder, errors) in [("workloads", first_errors), ("programs", second_errors)] {
-        assert!(median(&errors) <= 0.05, "{folder}: {errors:?}");
-        let within = errors.iter().filter(|&&error| error <= 0.2).count();
-        let worst = 100.0 * errors.iter().copied().fold(0.0, f64::max);
-        let middle = 100.0 * median(&errors);
-        writeln!(
-            table,
-            "| `tests/traces/{folder}` | {} | {middle:.1}% | {within} | {worst:.0}% |",
-            errors.len()
-        )
-        .unwrap();
+    let mut table = "| Traces | Gains | Median error | Worst | Near | In the range | Median width | Widest |\n\
+                     | --- | --: | --: | --: | --: | --: | --: | --: |\n"
+        .to_owned();
+    for (folder, scores) in [("workloads", &first_scores), ("programs", &second_scores)] {
+        let (middle, worst) = spread(scores.iter().map(|score| 100.0 * score.error));
+        let (width, widest) = spread(scores.iter().map(|score| score.width));
+        assert!(middle <= 5.0, "{folder}: {middle}");
+        let near = scores.iter().filter(|score| score.is_near).count();
+        let in_range = scores.iter().filter(|score| score.is_in_range).count();
+        let errors = format!("{} | {middle:.1}% | {worst:.0}% | {near}", scores.len());
+        writeln!(table, "| `tests/traces/{folder}` | {errors} | {in_range} | {width:.2}× | {widest:.2}× |").unwrap();
     }
     let page = committed("docs/accuracy.md");
     let (before, rest) = page.split_once("<!-- programs -->\n").unwrap();

@@ -11,7 +11,12 @@ mod gains;
 mod made_up;
 mod pacing;
 mod processes;
+mod conditions;
+mod random;
+mod real;
+mod recording;
 mod repro;
+mod steps;
 mod transfers;
 mod wording;
 

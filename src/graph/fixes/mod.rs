@@ -16,6 +16,7 @@ mod preloaded;
 mod reuse;
 mod side_callback;
 mod streams;
+mod warm_caches;
 
 pub use self::{
     host_work::reads_before_work,

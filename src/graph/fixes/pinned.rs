@@ -1,8 +1,7 @@
 //! `pinned`: pageable copies use pinned memory.
 
 use super::{
-    Changed, Rule, bus_direction, is_small_and_awaited, kind_of, release_calls_held_by, start_promptly,
-};
+    Changed, Rule, bus_direction, is_small_and_awaited, kind_of, release_calls_held_by, start_promptly, warm_caches};
 use crate::{
     base::units::{Ns, US},
     graph::timings::{Awaits, Basis, OpTiming, Timings},
@@ -23,6 +22,7 @@ const COPY_LATENCY: Ns = 2 * US;
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let next = timings.next_calls();
     let mut changed = Vec::new();
+    let mut staged = Vec::new();
     for index in 0..timings.ops.len() {
         let op = &timings.ops[index];
         let Some(direction) = bus_direction(basis, op) else { continue };
@@ -34,6 +34,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         }
 
         let op = &mut timings.ops[index];
+        staged.push((op.call, op.length));
         run_at_pinned_rate(basis, op, direction);
         let call = &mut timings.calls[op.call];
         call.stop_waiting(basis.launch);
@@ -42,6 +43,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         }
         changed.push(Changed::op(basis, op));
     }
+    staged.dedup_by_key(|&mut (call, _)| call);
+    warm_caches::warm_up_after(&staged, basis, timings);
     changed.extend(release_calls_held_by(Cause::PageableCopy, basis, timings));
     changed
 }

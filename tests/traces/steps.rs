@@ -1,0 +1,183 @@
+//! Steps, phases and set-up, and answers that hold for the whole run.
+
+use serde_json::Value;
+
+use crate::recording::{Launch, READ, Recording, assert_near, assert_path_adds_up, fix, gain, launch, looping};
+
+fn phases(report: &Value) -> Vec<u64> {
+    report["phases"].as_array().unwrap().iter().map(|phase| phase["steps"].as_u64().unwrap()).collect()
+}
+
+fn tiny(kernel: &str) -> Launch<'_> {
+    Launch { after: 16, blocks: 1, ..launch(kernel, 3) }
+}
+
+#[test]
+fn a_starved_phase_is_not_hidden_by_a_busy_one() {
+    let mut run = looping(200, |run, _| {
+        run.work(100_000, "t.py:5 in load_batch");
+        run.kernels(5, launch("k", 200));
+        run.item(READ);
+    });
+    for _ in 0..50 {
+        run.kernels(100, launch("eval", 100));
+        run.sync();
+    }
+    let report = run.report();
+    assert_eq!((phases(&report), &report["steps"], &report["fix"]), (vec![200, 50], &200.into(), &"host_work".into()));
+    assert_near(gain(&report, "host_work"), 29.0, 0.02);
+    assert_near(report["step_us"].as_f64().unwrap(), 101_020.0, 0.01);
+    assert_eq!(report["path"][0]["place"], "t.py:5 in load_batch");
+    assert_path_adds_up(&report);
+}
+
+#[test]
+fn a_short_phase_does_not_speak_for_a_long_one_whose_kernels_keep_changing() {
+    let mut run = looping(300, |run, step| {
+        run.launch(launch(&format!("gemm_shape{}", step / 3), 1000));
+        run.kernels(9, launch("k", 1000));
+        run.sync();
+    });
+    for _ in 0..60 {
+        run.kernels(50, tiny("tiny"));
+        run.item(READ);
+    }
+    let report = run.report();
+    assert_eq!((&report["fix"], &report["steps"]), (&"none".into(), &300.into()));
+}
+
+/// It is too long to replay whole, so this also holds the stretches to their weights.
+#[test]
+fn pauses_that_recur_belong_to_their_phase() {
+    let report = looping(300, |run, step| {
+        run.kernels(250, launch("k", 80));
+        run.sync();
+        if step % 100 == 99 && step < 299 {
+            run.work(5_000_000, "t.py:80 in save_checkpoint");
+        }
+    })
+    .report();
+    assert_near(gain(&report, "host_work"), 16.08 / 6.08, 0.01);
+    assert_eq!(phases(&report), [300]);
+    assert_path_adds_up(&report);
+}
+
+#[test]
+fn a_run_that_slows_down_is_weighted_by_time() {
+    let report = looping(200, |run, step| {
+        run.kernels(400, launch("k", 50));
+        run.sync();
+        run.now += if (60..199).contains(&step) { 100_000 } else { 0 };
+    })
+    .report();
+    assert_near(gain(&report, "host_work"), (200.0 * 20.42 + 13_900.0) / (200.0 * 20.42), 0.01);
+}
+
+#[test]
+fn set_up_before_and_between_phases_is_told_and_counts_in_no_gain() {
+    let mut run = looping(40, |run, _| run.copy(500, 1 << 22, "h2d", true, "t.py:2 in load_weights"));
+    run.work(3_000_000, "t.py:3 in compile");
+    for kernel in ["train", "validate"] {
+        for step in 0..30 {
+            run.launch(launch(kernel, 100));
+            if step == 0 {
+                run.work(2_000_000, "t.py:4 in autotune");
+            }
+            run.kernels(9, launch(kernel, 1000));
+            run.item(READ);
+        }
+    }
+    let report = run.report();
+    assert_eq!((phases(&report), &report["fix"]), (vec![29, 29], &"none".into()));
+    assert_near(report["span_us"].as_f64().unwrap(), 58.0 * 9125.0, 0.01);
+    assert_path_adds_up(&report);
+    assert!(crate::made_up::printed(run.text(), "").contains("93% of the run"));
+}
+
+#[test]
+fn a_step_is_neither_a_layer_nor_the_time_between_two_log_lines() {
+    let report = looping(60, |run, step| {
+        run.kernels(2, Launch { place: "t.py:8 in embed", ..launch("embed", 50) });
+        for _ in 0..24 {
+            run.launch(Launch { place: "t.py:30 in attend", ..launch("attend", 50) });
+            run.launch(Launch { place: "t.py:31 in mlp", ..launch("mlp", 50) });
+        }
+        if step % 10 == 9 {
+            run.item("t.py:40 in log");
+        }
+    })
+    .report();
+    assert_eq!(phases(&report), [60]);
+}
+
+#[test]
+fn epochs_alternate_between_two_phases() {
+    let report = looping(4, |run, _| {
+        for (kernel, steps) in [("train", 30), ("validate", 20)] {
+            for _ in 0..steps {
+                run.kernels(10, launch(kernel, 100));
+                run.item(READ);
+            }
+        }
+    })
+    .report();
+    assert_eq!(phases(&report), [30, 20].repeat(4));
+}
+
+#[test]
+fn a_program_that_repeats_little_is_taken_whole() {
+    let mut run = Recording::default();
+    run.kernels(5, launch("solve", 100_000));
+    (0..4).for_each(|_| run.launch(launch("check", 10)));
+    let report = run.report();
+    assert_eq!((phases(&report), &report["kernels"]), (vec![], &9.into()));
+}
+
+#[test]
+fn a_pool_of_threads_gains_what_one_thread_does() {
+    for threads in [1, 2, 32, 120] {
+        let report = looping(120, |run, step| {
+            run.thread = step as u32 % threads;
+            run.kernels(50, tiny("k"));
+            run.item(READ);
+            run.now += 50;
+        })
+        .report();
+        assert_eq!((&report["fix"], fix(&report, "streams")), (&"graph".into(), &Value::Null), "{threads}");
+        assert_near(gain(&report, "graph"), 5.0, 0.02);
+    }
+}
+
+#[test]
+fn threads_with_work_of_their_own_do_not_wait_for_each_other() {
+    let mut free_at = [0, 2000];
+    let report = looping(120, |run, _| {
+        let thread = usize::from(free_at[1] < free_at[0]);
+        (run.thread, run.now) = (thread as u32, free_at[thread]);
+        run.work(4000, "t.py:5 in prepare");
+        run.kernels(20, Launch { after: 40, blocks: 1, ..launch("k", 5) });
+        run.item(READ);
+        free_at[thread] = run.now;
+    })
+    .report();
+    assert!((1.1..=1.22).contains(&gain(&report, "graph")), "{}", report["fixes"]);
+    assert_near(gain(&report, "host_work"), 5.4, 0.05);
+}
+
+#[test]
+fn no_answer_jumps_with_the_length_of_a_gap_and_one_that_could_be_either_gets_both() {
+    let report = |after| looping(200, |run, _| run.launch(Launch { after, blocks: 1, ..launch("k", 50) })).report();
+    for gap in [200, 300, 400, 500, 600, 750, 900, 1000] {
+        let [shorter, longer] = [gap - 5, gap + 5].map(report);
+        for name in ["graph", "host_work"] {
+            assert!((1.0 / gain(&shorter, name) - 1.0 / gain(&longer, name)).abs() < 0.1, "{name} at {gap}");
+        }
+    }
+    let [launching, either, working] = [80, 450, 990].map(report);
+    assert_eq!([&launching["fix"], &working["fix"]], ["graph", "host_work"]);
+    assert!(fix(&launching, "host_work").is_null() && fix(&working, "graph").is_null());
+    for name in ["graph", "host_work"] {
+        let range = ["gain_lo", "gain_hi"].map(|end| fix(&either, name)[end].as_f64().unwrap());
+        assert!(range[0] < 1.2 && range[1] > 4.0, "{name}: {range:?}");
+    }
+}
