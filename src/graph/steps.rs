@@ -409,13 +409,15 @@ fn choose<'a>(anchors: &'a [Anchor], lane: &[Launch]) -> Option<&'a Anchor> {
     Some(inner)
 }
 
-/// Of the anchors of the least distance, the first that covers about as much as any. Its steps begin where
-/// the program's do.
+/// Of the anchors of the least distance, those of one phase cover alike, and a launch that several phases have
+/// covers more. This is the first anchor of the greatest phase, so its steps begin where the program's do.
 fn best_of_innermost<'a>(anchors: impl Iterator<Item = &'a Anchor> + Clone) -> Option<&'a Anchor> {
     let least = anchors.clone().map(|anchor| anchor.distance).min()?;
-    let level = anchors.filter(|anchor| 2 * anchor.distance <= 3 * least);
-    let most = level.clone().map(|anchor| anchor.covered).max()?;
-    level.filter(|anchor| 20 * anchor.covered >= 19 * most).min_by_key(|anchor| anchor.extent.start)
+    let mut level: Vec<&Anchor> = anchors.filter(|anchor| 2 * anchor.distance <= 3 * least).collect();
+    level.sort_by_key(|anchor| anchor.covered);
+    let alike = level.chunk_by(|a, b| 20 * a.covered >= 19 * b.covered);
+    let phase = alike.max_by_key(|alike| alike.iter().map(|anchor| anchor.covered).sum::<usize>())?;
+    phase.iter().copied().min_by_key(|anchor| anchor.extent.start)
 }
 
 /// A loop of the program's own goes through several of its lines. It is the step, and not a part of one, if the

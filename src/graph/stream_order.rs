@@ -33,8 +33,8 @@ pub fn roles(trace: &Trace) -> IdVec<StreamId, StreamRole> {
 struct Stream<N> {
     role: StreamRole,
     last: Option<N>,
-    /// The branches of the graph that was last launched here.
-    branches: Vec<N>,
+    /// The last node of each other branch of the graph that was last launched here.
+    branches: Vec<(StreamId, N)>,
     /// Whether it is in its context's lists.
     is_ahead_of_fence: bool,
     is_unsynced: bool,
@@ -42,8 +42,8 @@ struct Stream<N> {
 
 #[derive(Clone)]
 struct Context<N> {
-    last_legacy: Option<N>,
-    /// The blocking streams that have been used since that.
+    legacy: Option<StreamId>,
+    /// The blocking streams that have been used since that was.
     ahead_of_fence: Vec<StreamId>,
     last_sync: Option<N>,
     /// The streams that have been used since that.
@@ -65,7 +65,7 @@ impl<N: Copy> StreamOrder<N> {
             is_unsynced: false,
         };
         let context =
-            Context { last_legacy: None, ahead_of_fence: Vec::new(), last_sync: None, unsynced: Vec::new() };
+            Context { legacy: None, ahead_of_fence: Vec::new(), last_sync: None, unsynced: Vec::new() };
         let contexts = roles.iter().map(|role| role.context + 1).max().unwrap_or(0);
         Self { streams: roles.iter().map(stream).collect(), contexts: vec![context; contexts] }
     }
@@ -80,16 +80,20 @@ impl<N: Copy> StreamOrder<N> {
         if let Some(last) = stream.last {
             follow(last, EdgeKind::Stream);
         }
-        for &branch in &stream.branches {
+        for &(_, branch) in &stream.branches {
             follow(branch, EdgeKind::GraphNode);
         }
         if stream.role.kind == StreamKind::Legacy {
             for &other in &self.contexts[stream.role.context].ahead_of_fence {
-                let other = &self.streams[other];
-                for &node in other.last.iter().chain(&other.branches) {
-                    follow(node, EdgeKind::LegacyFence);
-                }
+                self.follow_as_fence(other, &mut follow);
             }
+        }
+    }
+
+    fn follow_as_fence(&self, id: StreamId, mut follow: impl FnMut(N, EdgeKind)) {
+        let stream = &self.streams[id];
+        for node in stream.last.into_iter().chain(stream.branches.iter().map(|&(_, node)| node)) {
+            follow(node, EdgeKind::LegacyFence);
         }
     }
 
@@ -103,8 +107,8 @@ impl<N: Copy> StreamOrder<N> {
             for other in context.ahead_of_fence.drain(..) {
                 self.streams[other].is_ahead_of_fence = false;
             }
-        } else if let Some(legacy) = context.last_legacy.filter(|_| role.kind.is_fenced()) {
-            follow(legacy, EdgeKind::LegacyFence);
+        } else if let Some(legacy) = context.legacy.filter(|_| role.kind.is_fenced()) {
+            self.follow_as_fence(legacy, follow);
         }
     }
 
@@ -113,7 +117,7 @@ impl<N: Copy> StreamOrder<N> {
         let context = &mut self.contexts[stream.role.context];
         stream.last = Some(node);
         if stream.role.kind == StreamKind::Legacy {
-            context.last_legacy = Some(node);
+            context.legacy = Some(id);
         } else if stream.role.kind.is_fenced() && !stream.is_ahead_of_fence {
             stream.is_ahead_of_fence = true;
             context.ahead_of_fence.push(id);
@@ -128,7 +132,9 @@ impl<N: Copy> StreamOrder<N> {
     pub fn push_graph_node(&mut self, id: StreamId, launched_in: StreamId, node: N) {
         self.push(id, node);
         if id != launched_in {
-            self.streams[launched_in].branches.push(node);
+            let branches = &mut self.streams[launched_in].branches;
+            branches.retain(|&(branch, _)| branch != id);
+            branches.push((id, node));
         }
     }
 

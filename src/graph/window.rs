@@ -119,8 +119,8 @@ impl Window {
 
             part.real_time = (until - part.time.0 - time(&pauses)).max(part.real_time);
             part.weight = (launches / count_launches(graph, part.nodes.clone()).max(1.0)).max(1.0);
-            part.unrecorded_time =
-                (!busy.is_empty()).then(|| time(&busy) as f64 * launches / counted_launches);
+            part.unrecorded_time = (!busy.is_empty() && !trace.is_counting_slowed)
+                .then(|| time(&busy) as f64 * launches / counted_launches);
             let thread = last_call.map_or(ThreadId::FIRST, |call| call.thread);
             self.pauses.extend(pauses.iter().map(|pause| (thread, (pause.start, pause.end))));
         }

@@ -86,8 +86,8 @@ pub struct Recording {
     pub job_notes: Vec<JobNote>,
     pub lazy_loads: Vec<LazyLoad>,
     pub migrations: Vec<RawMigration>,
-    /// Times at which the profiler held a thread of the program for its own ends.
-    pub profiler_stalls: Vec<Interval>,
+    /// Times at which the profiler held a thread of the program for its own ends, each with its process.
+    pub profiler_stalls: Vec<(i64, Interval)>,
     /// By the correlation of the call.
     pub call_targets: HashMap<LocalId, CallTarget>,
     /// The kind of a stream that is not here is inferred.

@@ -57,6 +57,9 @@ pub struct Trace {
     /// In time order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub counted: Vec<Counted>,
+    /// The recorder slowed those stretches too, so they do not show the program's own pace.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_counting_slowed: bool,
     /// The processes that are ranks of a job, each with its rank. They are sorted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub ranks: Vec<(ProcessId, u32)>,

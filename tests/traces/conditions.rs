@@ -11,7 +11,9 @@ fn tiny(kernel: &str) -> Launch<'_> {
 fn blockers(run: &Recording) -> Vec<String> {
     let report = run.report();
     let blockers = fix(&report, "graph")["blocked_by"].as_array().unwrap().iter();
-    blockers.map(|one| format!("{} {}", one["place"].as_str().unwrap(), one["why"].as_str().unwrap())).collect()
+    blockers
+        .map(|one| format!("{} {}", one["place"].as_str().unwrap(), one["why"].as_str().unwrap()))
+        .collect()
 }
 
 #[test]
@@ -38,7 +40,10 @@ fn shapes_that_vary_block_a_graph_and_a_short_last_batch_does_not() {
             run.item(READ);
         })
     };
-    assert_eq!(blockers(&with_blocks(|step| 1 + step)), ["t.py:7 in embed has shapes that vary from step to step"]);
+    assert_eq!(
+        blockers(&with_blocks(|step| 1 + step)),
+        ["t.py:7 in embed has shapes that vary from step to step"]
+    );
     assert_eq!(blockers(&with_blocks(|step| 1 + step % 10 / 9)), [""; 0]);
 }
 

@@ -6,7 +6,9 @@ use serde_json::Value;
 
 use crate::{
     common::{Row, committed, number, parse_rows, repository},
-    recording::fix, fixture, with_fixtures,
+    fixture,
+    recording::fix,
+    with_fixtures,
 };
 
 fn gain_of(row: &Value, fix: &str) -> Option<f64> {
@@ -37,7 +39,8 @@ fn scores(folder: &str, rows: &[Row], arguments: fn(&Row) -> (String, String)) -
         let option = if unprofiled.is_empty() { unprofiled } else { format!("--unprofiled {unprofiled}") };
         let [corrected, as_traced] = [option.as_str(), ""].map(|option| {
             let command = format!("analyze traces/{folder}/{file} {option} --format json");
-            let report = reports.entry(command.clone()).or_insert_with(|| sandbox.run(&command).exits(0).json());
+            let report =
+                reports.entry(command.clone()).or_insert_with(|| sandbox.run(&command).exits(0).json());
             fix(&report[0], &row["fix"]).clone()
         });
         let gain = corrected["gain"].as_f64().unwrap_or_else(|| panic!("{row:?} is not among the fixes"));
@@ -69,16 +72,18 @@ fn gains_are_near_those_that_were_timed() {
         assert!(score.error <= number(row, "tolerance"), "{row:?}: {}", score.error);
     }
     let second = parse_rows(&committed("tests/traces/programs/timed.csv"));
-    let second_scores =
-        scores("programs", &second, |row| (format!("{}.json.gz", row["program"]), format!("{}ms", row["unprofiled_ms"])));
+    let second_scores = scores("programs", &second, |row| {
+        (format!("{}.json.gz", row["program"]), format!("{}ms", row["unprofiled_ms"]))
+    });
     assert!(second_scores.iter().all(|score| score.error <= 0.2));
     let all = || first_scores.iter().chain(&second_scores);
     assert!(all().filter(|score| score.is_near).count() >= 25);
     assert!(10 * all().filter(|score| score.is_in_range).count() >= 9 * all().count());
 
-    let mut table = "| Traces | Gains | Median error | Worst | Near | In the range | Median width | Widest |\n\
+    let mut table =
+        "| Traces | Gains | Median error | Worst | Near | In the range | Median width | Widest |\n\
                      | --- | --: | --: | --: | --: | --: | --: | --: |\n"
-        .to_owned();
+            .to_owned();
     for (folder, scores) in [("workloads", &first_scores), ("programs", &second_scores)] {
         let (middle, worst) = spread(scores.iter().map(|score| 100.0 * score.error));
         let (width, widest) = spread(scores.iter().map(|score| score.width));
@@ -86,7 +91,8 @@ fn gains_are_near_those_that_were_timed() {
         let near = scores.iter().filter(|score| score.is_near).count();
         let in_range = scores.iter().filter(|score| score.is_in_range).count();
         let errors = format!("{} | {middle:.1}% | {worst:.0}% | {near}", scores.len());
-        writeln!(table, "| `tests/traces/{folder}` | {errors} | {in_range} | {width:.2}× | {widest:.2}× |").unwrap();
+        writeln!(table, "| `tests/traces/{folder}` | {errors} | {in_range} | {width:.2}× | {widest:.2}× |")
+            .unwrap();
     }
     let page = committed("docs/accuracy.md");
     let (before, rest) = page.split_once("<!-- programs -->\n").unwrap();

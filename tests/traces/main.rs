@@ -5,13 +5,13 @@ mod analyze;
 mod blame;
 #[path = "../common/mod.rs"]
 mod common;
+mod conditions;
 mod damage;
 mod draft;
 mod gains;
 mod made_up;
 mod pacing;
 mod processes;
-mod conditions;
 mod random;
 mod real;
 mod recording;

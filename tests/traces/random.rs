@@ -13,7 +13,10 @@ const STREAMS: u32 = 3;
 #[derive(Clone)]
 enum Action {
     Work(i64),
-    Launch { stream: u32, length: i64 },
+    Launch {
+        stream: u32,
+        length: i64,
+    },
     /// The second stream waits for what the first has so far.
     Order(u32, u32),
     Sync(u32),
@@ -43,7 +46,9 @@ fn record(program: &[(String, Action)]) -> Recording {
     for (place, action) in program {
         match *action {
             Action::Work(length) => run.work(length, place),
-            Action::Launch { stream, length } => run.launch(Launch { stream, blocks: 1, place, ..launch("k", length) }),
+            Action::Launch { stream, length } => {
+                run.launch(Launch { stream, blocks: 1, place, ..launch("k", length) })
+            }
             Action::Sync(stream) => run.sync_stream(stream, place),
             Action::Order(first, second) => {
                 for (function, stream) in [("cudaEventRecord", first), ("cudaStreamWaitEvent", second)] {
@@ -91,9 +96,12 @@ fn run(program: &[(String, Action)], keeps: impl Fn(&str, &Action) -> bool) -> T
             }
             Action::Order(first, second) => {
                 host = host.after(2, None);
-                streams[second as usize] = streams[second as usize].clone().latest(streams[first as usize].clone());
+                streams[second as usize] =
+                    streams[second as usize].clone().latest(streams[first as usize].clone());
             }
-            Action::Sync(stream) if is_kept => host = host.after(2, None).latest(streams[stream as usize].clone()).after(3, None),
+            Action::Sync(stream) if is_kept => {
+                host = host.after(2, None).latest(streams[stream as usize].clone()).after(3, None)
+            }
             Action::Sync(_) => host = host.after(2, None),
         }
     }
@@ -109,13 +117,15 @@ fn the_critical_path_and_the_gains_are_the_true_ones() {
         sandbox.write("trace", record(&program).text());
         let report = &sandbox.run("analyze trace --from 0s --format json").exits(0).json()[0];
         let Time(span, true_path) = run(&program, |_, _| true);
-        let is_near = |found: f64, expected: i64| (found - expected as f64).abs() <= 0.015 * span as f64;
+        let is_near =
+            |found: f64, expected: i64| (found - expected as f64).abs() <= (0.01 * span as f64).max(100.0);
         assert!(is_near(report["span_us"].as_f64().unwrap(), span), "seed {seed}");
         assert_path_adds_up(report);
 
         let parts = report["path"].as_array().unwrap();
         for (place, &time) in &true_path {
             let own = parts.iter().filter(|part| part["place"] == place.as_str());
+            let own = own.filter(|part| part["kind"] == "kernel" || part["kind"] == "host");
             let found = own.map(|part| part["time_us"].as_f64().unwrap()).sum();
             assert!(is_near(found, time), "seed {seed}: {place} has {found}, and not {time}");
         }

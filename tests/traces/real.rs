@@ -20,7 +20,8 @@ fn holds(row: &Row, report: &Value, text: &str) -> bool {
     match row["check"].as_str() {
         "gain" => is_near_true_gain(gain(report, name), number(row, "value")),
         "not" => {
-            let mut named = report["fixes"].as_array().unwrap().iter().filter(|fix| name == "any" || fix["name"] == name);
+            let mut named =
+                report["fixes"].as_array().unwrap().iter().filter(|fix| name == "any" || fix["name"] == name);
             named.all(|fix| is_blocked(fix) || fix["gain"].as_f64().unwrap() < 1.1)
         }
         "blocked" => is_blocked(fix(report, name)),
@@ -41,7 +42,8 @@ fn misses(folder: &str) -> Vec<String> {
         let report = &sandbox.run(&format!("{analyze} --format json")).exits(0).json()[0];
         let text = sandbox.run(&analyze).exits(0).out;
         assert_path_adds_up(report);
-        let lost: f64 = report["findings"].as_array().unwrap().iter().map(|one| one["lost_ns"].as_f64().unwrap()).sum();
+        let lost: f64 =
+            report["findings"].as_array().unwrap().iter().map(|one| one["lost_ns"].as_f64().unwrap()).sum();
         assert!(lost / 1e3 <= report["span_us"].as_f64().unwrap(), "{file} counts some time twice");
         for row in rows.iter().filter(|row| &row["file"] == file && !holds(row, report, &text)) {
             misses.push(format!("{file} {} {} {}", row["check"], row["name"], row["value"]));
@@ -66,7 +68,10 @@ fn report(file: &str) -> Value {
 
 #[test]
 fn a_finding_quotes_the_place_that_cost_most() {
-    assert_eq!(report("native/cg.plain.trace.gz")["findings"][0]["culprit"], "cudaStreamSynchronize (iterate_host())");
+    assert_eq!(
+        report("native/cg.plain.trace.gz")["findings"][0]["culprit"],
+        "cudaStreamSynchronize (iterate_host())"
+    );
 }
 
 #[test]
@@ -85,5 +90,8 @@ fn a_profilers_stall_is_on_the_path_and_in_no_gain_and_no_finding() {
 #[test]
 fn a_sync_for_a_shape_blocks_a_graph() {
     let report = report("faults/nonzero.json.gz");
-    assert_eq!([&fix(&report, "graph")["blocked_by"][0]["inside"], &report["fix"]], ["aten::nonzero", "none"]);
+    assert_eq!(
+        [&fix(&report, "graph")["blocked_by"][0]["inside"], &report["fix"]],
+        ["aten::nonzero", "none"]
+    );
 }

@@ -164,6 +164,7 @@ pub fn assert_near(found: f64, expected: f64, share: f64) {
 
 #[track_caller]
 pub fn assert_path_adds_up(report: &Value) {
-    let time: f64 = report["path"].as_array().unwrap().iter().map(|part| part["time_us"].as_f64().unwrap()).sum();
+    let time: f64 =
+        report["path"].as_array().unwrap().iter().map(|part| part["time_us"].as_f64().unwrap()).sum();
     assert_near(time, report["span_us"].as_f64().unwrap(), 1e-4);
 }

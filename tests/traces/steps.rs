@@ -2,7 +2,9 @@
 
 use serde_json::Value;
 
-use crate::recording::{Launch, READ, Recording, assert_near, assert_path_adds_up, fix, gain, launch, looping};
+use crate::recording::{
+    Launch, READ, Recording, assert_near, assert_path_adds_up, fix, gain, launch, looping,
+};
 
 fn phases(report: &Value) -> Vec<u64> {
     report["phases"].as_array().unwrap().iter().map(|phase| phase["steps"].as_u64().unwrap()).collect()
@@ -24,7 +26,10 @@ fn a_starved_phase_is_not_hidden_by_a_busy_one() {
         run.sync();
     }
     let report = run.report();
-    assert_eq!((phases(&report), &report["steps"], &report["fix"]), (vec![200, 50], &200.into(), &"host_work".into()));
+    assert_eq!(
+        (phases(&report), &report["steps"], &report["fix"]),
+        (vec![200, 50], &200.into(), &"host_work".into())
+    );
     assert_near(gain(&report, "host_work"), 29.0, 0.02);
     assert_near(report["step_us"].as_f64().unwrap(), 101_020.0, 0.01);
     assert_eq!(report["path"][0]["place"], "t.py:5 in load_batch");
@@ -166,7 +171,8 @@ fn threads_with_work_of_their_own_do_not_wait_for_each_other() {
 
 #[test]
 fn no_answer_jumps_with_the_length_of_a_gap_and_one_that_could_be_either_gets_both() {
-    let report = |after| looping(200, |run, _| run.launch(Launch { after, blocks: 1, ..launch("k", 50) })).report();
+    let report =
+        |after| looping(200, |run, _| run.launch(Launch { after, blocks: 1, ..launch("k", 50) })).report();
     for gap in [200, 300, 400, 500, 600, 750, 900, 1000] {
         let [shorter, longer] = [gap - 5, gap + 5].map(report);
         for name in ["graph", "host_work"] {

@@ -51,7 +51,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         let Some(run) = basis.call(call).map(|call| &mut runs[call.thread]) else { continue };
         let fits = obstacle(basis, timings, call).is_none() && !matches!(call.action, Action::Graph(_));
         let stream = timings.ops[call.ops.clone()].first().map(|op| op.stream);
-        let follows_pause = call.work > call.issuing || call.begins_request || call.not_before != NEVER;
+        let is_surely_work = call.work > 0 && call.issuing <= basis.graph.gaps.issuing.usual + JITTER;
+        let follows_pause = is_surely_work || call.begins_request || call.not_before != NEVER;
         let changes_stream =
             stream.is_some_and(|stream| run.stream != Some(stream) && run.in_stream >= LEAST_KERNELS);
         if !fits || follows_pause || changes_stream {
@@ -146,7 +147,7 @@ fn capture(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mu
             }
         }
     }
-    calls[run[0]].cost += (GRAPH_LAUNCH_IN_LAUNCHES * issuing as f64 / launches as f64) as Ns;
+    calls[run[0]].cost += (GRAPH_LAUNCH_IN_LAUNCHES * issuing as f64 / launches.max(1) as f64) as Ns;
 }
 
 /// What would break the capture of a step, the most frequent first.

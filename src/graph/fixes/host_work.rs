@@ -34,7 +34,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let mut moved = Vec::new();
     for index in timings.inner_calls().skip(1) {
         let call = &mut timings.calls[index];
-        if (call.work > 0 || call.awaits_input) && basis.call(call).is_some_and(|call| launches[call.thread]) {
+        if (call.work > 0 || call.awaits_input) && basis.call(call).is_some_and(|call| launches[call.thread])
+        {
             changed.extend(work_before(basis, call, timings.start));
             moved.push((index, mem::take(&mut call.work)));
             if call.awaits_input {

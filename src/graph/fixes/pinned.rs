@@ -1,7 +1,9 @@
 //! `pinned`: pageable copies use pinned memory.
 
 use super::{
-    Changed, Rule, bus_direction, is_small_and_awaited, kind_of, release_calls_held_by, start_promptly, warm_caches};
+    Changed, Rule, bus_direction, is_small_and_awaited, kind_of, release_calls_held_by, start_promptly,
+    warm_caches,
+};
 use crate::{
     base::units::{Ns, US},
     graph::timings::{Awaits, Basis, OpTiming, Timings},

@@ -33,7 +33,9 @@ pub fn warm_up_after(removed: &[(usize, Ns)], basis: &Basis<'_>, timings: &mut T
         if let Some((_, time)) = removed.next_if(|&&(call, _)| call == index) {
             *cold_time = (time / COLD_PART).max(*cold_time);
         }
-        let Some(&warm) = like(basis, timings, index).filter(|_| *cold_time > 0).and_then(|like| warm_times.get(&like)) else {
+        let Some(&warm) =
+            like(basis, timings, index).filter(|_| *cold_time > 0).and_then(|like| warm_times.get(&like))
+        else {
             continue;
         };
         let call = &mut timings.calls[index];
@@ -69,5 +71,8 @@ fn warm_times(removed: &[(usize, Ns)], basis: &Basis<'_>, timings: &Timings) -> 
             times.entry(like).or_default().push((own_time(call) as f64, 1));
         }
     }
-    times.into_iter().filter_map(|(like, mut times)| Some((like, quantile(&mut times, WARM_QUANTILE)? as Ns))).collect()
+    times
+        .into_iter()
+        .filter_map(|(like, mut times)| Some((like, quantile(&mut times, WARM_QUANTILE)? as Ns)))
+        .collect()
 }

@@ -124,10 +124,16 @@ impl Linker<'_, '_> {
         last
     }
 
-    fn record(&mut self, id: HostId, call: &Call) {
-        let (Some(stream), Some(event)) = (call.stream, call.event) else { return };
+    /// An action that takes no time still passes the fence, and moves it on.
+    fn put_mark(&mut self, stream: StreamId) -> Last {
         let last = self.enter(stream);
         self.order.push(stream, last);
+        last
+    }
+
+    fn record(&mut self, id: HostId, call: &Call) {
+        let (Some(stream), Some(event)) = (call.stream, call.event) else { return };
+        let last = self.put_mark(stream);
         self.events.insert(event, (id, last.map(|(op, _)| op)));
     }
 
@@ -205,7 +211,7 @@ impl Linker<'_, '_> {
         let first = self.graph.ops(id)[0];
         let graph_launch = call.filter(|call| call.kind == CallKind::GraphLaunch);
         let launched_in = graph_launch.map(|call| call.stream.unwrap_or(trace.ops[first].stream));
-        let before_graph = launched_in.map(|stream| self.enter(stream));
+        let before_graph = launched_in.map(|stream| self.put_mark(stream));
 
         for position in 0..self.graph.ops(id).len() {
             let op = self.graph.ops(id)[position];

@@ -11,7 +11,7 @@ use super::{
     },
 };
 use crate::{
-    base::{ids::IdVec, units::Ns},
+    base::{ids::IdVec, quantile::median_time, units::Ns},
     graph::account::Kind,
     import::meanings::{self, Awaited},
     trace::{
@@ -171,7 +171,7 @@ impl Gaps {
         let mut split = Split { stalled, ..Split::default() };
         let mut rest = length(time) - stalled;
         let mut limit = limit;
-        let usual = self.issuing.usual.min(SURELY_ISSUING);
+        let usual = self.issuing.usual;
         if rest > SURELY_ISSUING {
             self.pieces(thread, time, |piece, label| {
                 let piece = length(piece).min(rest - usual);
@@ -214,9 +214,10 @@ impl Graph<'_> {
 
 pub fn issuing(graph: &Graph<'_>) -> Issuing {
     let launches = graph.nodes.ids().filter(|&id| !graph.ops(id).is_empty());
-    let gaps = launches.filter_map(|id| graph.gap(id).map(length)).collect();
-    let usual = median_up_to(gaps, MOST_ISSUING_LIMIT).unwrap_or(0);
-    Issuing { usual, limit: (USUAL_GAPS_IN_WORK * usual).clamp(LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT) }
+    let gaps: Vec<Ns> = launches.filter_map(|id| graph.gap(id).map(length)).collect();
+    let limit = USUAL_GAPS_IN_WORK * median_time(gaps.clone()).unwrap_or(0).min(MOST_ISSUING_LIMIT);
+    let usual = median_up_to(gaps, SURELY_ISSUING).unwrap_or(0);
+    Issuing { usual, limit: limit.clamp(LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT) }
 }
 
 /// `working` is when any thread ran the user's code.

@@ -374,10 +374,14 @@ fn ops_by_call(activity: &Activity<'_>) -> (Vec<(CallId, OpId)>, Vec<OpId>) {
 
 /// A long call may have waited for the driver's lock, while other threads' later calls got ahead of it.
 fn took_effect(trace: &Trace, call: &Call, first_op: Option<OpId>) -> Ns {
-    let waits_for_thread = matches!(call.kind, CallKind::Barrier | CallKind::Lock);
+    if matches!(call.kind, CallKind::Barrier | CallKind::Lock) {
+        return call.end;
+    }
+    if call.length() <= SLOWEST_LAUNCH {
+        return call.start;
+    }
     let Some(op) = first_op.map(|op| &trace.ops[op]) else {
-        let was_held = call.kind.orders_streams() && call.length() > SLOWEST_LAUNCH;
-        return if was_held || waits_for_thread { call.end } else { call.start };
+        return if call.kind.orders_streams() { call.end } else { call.start };
     };
     // A copy that waits in the legacy stream lets no call pass it. In any other, it was submitted first.
     let waited_in_stream =

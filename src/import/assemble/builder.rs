@@ -7,7 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     calls::{HostCall, HostCallId, HostCalls},
     host_work::{HostWork, ThreadRanges},
-    places, recorded, stream_kinds,
+    places, recorded,
+    samples::{self, GraphEdges},
+    stream_kinds,
 };
 use crate::{
     base::{
@@ -17,11 +19,13 @@ use crate::{
     hardware::device::LaunchConfig,
     import::{
         meanings, names,
-        recording::{CallTarget, LocalId, RawMigration, RawNameId, RawNames, RawOp, Recording, label},
+        recording::{
+            CallTarget, LocalId, RawHostTime, RawMigration, RawNameId, RawNames, RawOp, Recording, label,
+        },
     },
     trace::{
-        Call, CallKind, ConfigId, EventId, Migration, NameId, OWN_CODE, Op, OpId, OpKind, ProcessId, Stream,
-        StreamId, Thread, ThreadId, Timing, Trace,
+        Call, CallKind, ConfigId, EventId, HostTime, Migration, NameId, OWN_CODE, Op, OpId, OpKind,
+        ProcessId, Stream, StreamId, Thread, ThreadId, Timing, Trace,
         intervals::{Interval, hull},
     },
 };
@@ -36,6 +40,7 @@ pub struct Sources<'a> {
     pub names: &'a RawNames,
     pub calls: &'a HostCalls,
     pub ranges: &'a ThreadRanges<'a>,
+    pub graph_edges: &'a GraphEdges,
 }
 
 /// An operation, and the call that submitted it if the recording has that.
@@ -97,15 +102,20 @@ pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMi
         trace.migrations.push(Migration { process: ids.processes.id(&raw.process), ..raw.migration });
     }
 
+    let mut processes: Vec<i64> = scope.processes.keys().copied().collect();
+    processes.sort_unstable();
+    for &process in &processes {
+        trace.host_times.extend(
+            samples::host_times(sources.recording, process, scope.extent).map(|raw| ids.host_time(raw)),
+        );
+    }
+    let is_own = |process| processes.binary_search(&process).is_ok();
+    trace.counted = samples::counted(sources.recording, is_own, scope.extent);
+    trace.edges = samples::edges_among(sources.graph_edges, ops.iter().map(|submitted| submitted.op));
     ids.fill_tables(&mut trace, sources, &scope);
     let (first, last) = scope.extent;
-    trace.stalls = sources
-        .recording
-        .profiler_stalls
-        .iter()
-        .copied()
-        .filter(|stall| stall.1 > first && stall.0 < last)
-        .collect();
+    let stalls = sources.recording.profiler_stalls.iter().filter(|&&(process, _)| is_own(process));
+    trace.stalls = stalls.map(|&(_, time)| time).filter(|time| time.1 > first && time.0 < last).collect();
     trace.collective_kernels =
         trace.names.ids().filter(|&name| meanings::is_collective(trace.name(name))).collect();
     places::merge_numbered(&mut trace);
@@ -288,6 +298,19 @@ impl TraceIds {
             place: raw.place.or(kept.call.range).map(|place| self.names.id(&Name::Other(place))),
             inside: raw.inside.map(|inside| self.names.id(&Name::Other(inside))),
             job: None,
+        }
+    }
+
+    fn host_time(&mut self, raw: &RawHostTime) -> HostTime {
+        let [place, inside] =
+            [raw.place, raw.inside].map(|name| name.map(|name| self.names.id(&Name::Other(name))));
+        HostTime {
+            thread: self.threads.id(&raw.thread),
+            start: raw.time.0,
+            end: raw.time.1,
+            state: raw.state,
+            place,
+            inside,
         }
     }
 

@@ -9,6 +9,7 @@ mod notes;
 mod places;
 mod polling;
 mod recorded;
+mod samples;
 mod stream_kinds;
 mod warnings;
 mod window;
@@ -81,6 +82,7 @@ struct DeviceOps<'a> {
 }
 
 pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refusal> {
+    let graph_edges = samples::take_graph_edges(&mut recording);
     let (first, last) = damage::remove_damaged_ops(&mut recording)?;
     let lazy_loading = recording.names.id(LAZY_LOADING);
     let names = mem::take(&mut recording.names).into_list();
@@ -89,6 +91,7 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     recording.calls.sort_by_key(|call| (call.time.0, Reverse(call.time.1)));
     recording.ranges.sort_by_key(|range| (range.time.0, Reverse(range.time.1)));
     recording.ops.sort_by_key(|op| op.time);
+    recording.host_times.sort_by_key(|time| (time.thread.process, time.thread.number, time.time));
     recording.lazy_loads.sort_by_key(|load| (load.process, load.time));
 
     let mut matched = job::match_collectives(&recording, &names).map_err(Refusal::Job)?;
@@ -102,7 +105,13 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     let mut calls = HostCalls::new(&recording, &names, lazy_loading);
     polling::mark_as_syncs(&mut calls, &recording.ops, &names);
     let ranges = ThreadRanges::new(&recording.ranges, &names);
-    let sources = Sources { recording: &recording, names: &names, calls: &calls, ranges: &ranges };
+    let sources = Sources {
+        recording: &recording,
+        names: &names,
+        calls: &calls,
+        ranges: &ranges,
+        graph_edges: &graph_edges,
+    };
 
     let selection = window.select(first, &recording.ranges, &names)?;
     let mut by_device = ops_by_device(sources, &selection, &matched);

@@ -9,6 +9,7 @@ use crate::{
 
 /// Says how the trace's processes shared the GPU, and how many work queues they had.
 pub fn add_facts(trace: &mut Trace, facts: &RecorderFacts, processes: BTreeSet<i64>) {
+    trace.is_counting_slowed = facts.is_counting_traced;
     let are_clients: Option<Vec<bool>> =
         processes.iter().map(|process| facts.mps.get(process).copied()).collect();
     trace.mps = are_clients.map(|are_clients| !are_clients.contains(&false));

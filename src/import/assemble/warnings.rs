@@ -31,7 +31,8 @@ pub fn about_recording(recording: &Recording, span: Interval) -> Vec<Warning> {
     if recording.damaged_records > 0 {
         warnings.push(Warning::DamagedRecords(recording.damaged_records));
     }
-    if let Some(time) = notable_time(recording.profiler_stalls.iter().copied().collect(), span) {
+    if let Some(time) = notable_time(recording.profiler_stalls.iter().map(|&(_, time)| time).collect(), span)
+    {
         warnings.push(Warning::ProfilerStalls(time));
     }
     warnings

@@ -27,7 +27,7 @@ pub fn retime(recording: &mut Recording, convert: impl Fn(Ns) -> Ns) {
     recording.ranges.iter_mut().for_each(|range| both(&mut range.time));
     recording.host_times.iter_mut().for_each(|host| both(&mut host.time));
     recording.lazy_loads.iter_mut().for_each(|load| both(&mut load.time));
-    recording.profiler_stalls.iter_mut().for_each(both);
+    recording.profiler_stalls.iter_mut().for_each(|(_, time)| both(time));
     for (_, counted) in &mut recording.counted {
         (counted.start, counted.end) = (convert(counted.start), convert(counted.end));
     }
@@ -226,7 +226,7 @@ fn append(merged: &mut Recording, file: Recording, numbers: &Numbers) {
     merged
         .gpus
         .extend(gpus.into_iter().filter_map(|(device, gpu)| Some((*numbers.devices.get(&device)?, gpu))));
-    merged.profiler_stalls.extend(profiler_stalls);
+    merged.profiler_stalls.extend(numbers.by_process(profiler_stalls));
     merged.mistimed_records += mistimed_records;
     merged.damaged_records += damaged_records;
     merged.diagnostics.append(diagnostics);

@@ -193,7 +193,8 @@ impl Collector {
             self.recording.lazy_loads.push(LazyLoad { process, thread: None, time });
         } else if name.starts_with("Activity Buffer") {
             let Some(time) = self.time(event) else { return };
-            self.recording.profiler_stalls.push(time);
+            let process = self.recording.calls.last().map_or(ONLY_PROCESS, RawCall::process);
+            self.recording.profiler_stalls.push((process, time));
         }
     }
 
@@ -247,6 +248,9 @@ impl Collector {
         }
         for range in &mut self.recording.ranges {
             range.thread.process = ONLY_PROCESS;
+        }
+        for (process, _) in &mut self.recording.profiler_stalls {
+            *process = ONLY_PROCESS;
         }
         for load in &mut self.recording.lazy_loads {
             load.process = ONLY_PROCESS;

@@ -304,7 +304,7 @@ impl Process {
                 recording.host_times.push(RawHostTime { thread, time, state, place, inside });
             }
             b"load" => self.lines.loads.push(LazyLoad { process: self.id, thread: Some(fields.id()?), time }),
-            b"stall" => recording.profiler_stalls.push(time),
+            b"stall" => recording.profiler_stalls.push((self.id, time)),
             b"function" => {
                 self.lines.host_functions.insert(fields.id()?, time);
             }

@@ -1,0 +1,76 @@
+//! What only concbench's own recorder adds to a trace: what the threads did, the stretches that were only
+//! counted, and the edges of graphs.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+
+use crate::{
+    base::ids::Id,
+    import::recording::{LocalId, RawHostTime, RawOp, Recording},
+    trace::{Counted, OpId, intervals::Interval},
+};
+
+/// Tells an operation from all others, wherever it is in a list.
+pub type OpKey = (LocalId, Interval);
+
+pub fn key(op: &RawOp) -> OpKey {
+    (op.stream, op.time)
+}
+
+/// For each node of a graph, the nodes before it. It must be made before the operations are sorted.
+pub type GraphEdges = FxHashMap<OpKey, Vec<OpKey>>;
+
+pub fn take_graph_edges(recording: &mut Recording) -> GraphEdges {
+    let mut edges = GraphEdges::default();
+    for (before, after) in std::mem::take(&mut recording.graph_edges) {
+        if let Some((before, after)) = recording.ops.get(before).zip(recording.ops.get(after)) {
+            edges.entry(key(after)).or_default().push(key(before));
+        }
+    }
+    edges
+}
+
+/// Those between `ops`, which are a trace's. One that the times contradict is left out.
+pub fn edges_among<'a>(
+    edges: &GraphEdges,
+    ops: impl Iterator<Item = &'a RawOp> + Clone,
+) -> Vec<(OpId, OpId)> {
+    if edges.is_empty() {
+        return Vec::new();
+    }
+    let ids: FxHashMap<OpKey, OpId> =
+        ops.clone().enumerate().map(|(index, op)| (key(op), OpId::new(index))).collect();
+    let mut among = Vec::new();
+    for (index, op) in ops.enumerate() {
+        let before = edges.get(&key(op)).into_iter().flatten().filter(|(_, time)| time.0 < op.time.0);
+        among.extend(before.filter_map(|before| Some((*ids.get(before)?, OpId::new(index)))));
+    }
+    among
+}
+
+/// Those of one process that touch a time. The recording's are sorted by process.
+pub fn host_times(
+    recording: &Recording,
+    process: i64,
+    (from, to): Interval,
+) -> impl Iterator<Item = &RawHostTime> {
+    let all = &recording.host_times;
+    let own = all[all.partition_point(|time| time.thread.process < process)..].iter();
+    own.take_while(move |time| time.thread.process == process)
+        .filter(move |time| time.time.1 > from && time.time.0 < to)
+}
+
+/// Processes take their turns together, so the one that launches most stands for all.
+pub fn counted(recording: &Recording, is_own: impl Fn(i64) -> bool, (from, to): Interval) -> Vec<Counted> {
+    let mut by_process = BTreeMap::<i64, Vec<Counted>>::new();
+    for &(process, counted) in &recording.counted {
+        if is_own(process) && counted.end > from && counted.start < to {
+            by_process.entry(process).or_default().push(counted);
+        }
+    }
+    let launches = |all: &Vec<Counted>| all.iter().map(|counted| u128::from(counted.launches)).sum::<u128>();
+    let mut busiest = by_process.into_values().max_by_key(launches).unwrap_or_default();
+    busiest.sort_by_key(|counted| counted.start);
+    busiest
+}
