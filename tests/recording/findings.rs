@@ -79,7 +79,10 @@ for _ in range(20):
 ",
     );
     let table = machine.record("--trace t").exits(0).out;
-    assert_has(&table, &["its own code (train.py:3 in load_batch)", "the window is the steady part"]);
+    assert_has(
+        &table,
+        &["its own code (train.py:3 in load_batch)", "a step, for 20 steps", "Set-up took 3."],
+    );
     let steady = number(&machine.rows("analyze t")[0], "span_us");
     let whole = number(&machine.rows("analyze t --from 0s")[0], "span_us");
     assert!(whole - steady > 3e6 && steady > 0.7e6, "{steady} of {whole}");

@@ -15,7 +15,7 @@ fn real(name: &str) -> String {
 fn recordings_from_a_gpu_name_their_causes() {
     let sandbox = Sandbox::new().linking("tests/recording/traces");
     for (name, parts) in [
-        ("loss_item", ["programs.py:43 in run", "the window is the steady part"]),
+        ("loss_item", ["programs.py:43 in run", "recorded on NVIDIA H200"]),
         ("slow_loader", ["its own code (programs.py:25 in load_batch)", "launch_bound"]),
         ("ten_datasets", ["[legacy_stream, observed]", "main()"]),
     ] {

@@ -54,13 +54,16 @@ fn a_slow_loader_is_named_and_its_fix_comes_first() {
 
 #[test]
 fn numbered_ranges_are_one_place_and_a_whole_step_is_none() {
-    assert_has(&printed(training(50_000, |step| format!("load {step}")), ""), &["load N (3 times, 150 ms)"]);
+    assert_has(
+        &printed(training(50_000, |step| format!("load {step}")), ""),
+        &["load N (host code, 3 times, 150 ms)"],
+    );
 
     let mut events = vec![range("ProfilerStep#1", 0, 30_000)];
     for (launch, start) in [(1, 10), (2, 20_000)] {
         events.extend([call(1, "cudaLaunchKernel", launch, start, 5), kernel(0, 7, launch, start + 10, 100)]);
     }
-    assert_has(&printed(file(events), ""), &["in no named range (once, 20.0 ms)"]);
+    assert_has(&printed(file(events), ""), &["in no named range (host code, once, 20.0 ms)"]);
 }
 
 #[test]
@@ -130,7 +133,11 @@ fn a_sync_between_long_kernels_gains_nothing() {
     }
     assert_has(
         &printed(file(events), ""),
-        &["for 100% of", "No fix is predicted", "to gain alone: no_sync (1.00×)"],
+        &[
+            "Kernels keep the GPU busy for 100% of a step, most of all k",
+            "No fix is predicted",
+            "to gain alone: no_sync (1.00×)",
+        ],
     );
 }
 
@@ -233,7 +240,8 @@ fn the_page_shows_a_step_as_traced_and_as_predicted() {
     sandbox.write("t", slow_loader());
     sandbox.run("analyze t --html page.html --out saved").exits(0);
     let page = sandbox.read("page.html");
-    let parts = ["Predicted time with each fix", "As traced", "As predicted with host_work"];
+    let parts =
+        ["Predicted time with each fix", "The critical path", "As traced", "As predicted with host_work"];
     assert!(parts.map(|part| page.find(part).expect(part)).is_sorted());
 
     let close_up = &sandbox.json("saved/t.json")["cases"][0]["close_ups"][0];
@@ -290,7 +298,7 @@ fn an_idle_gpu_is_never_said_to_have_nothing_to_gain() {
         ]),
         "",
     );
-    assert_has(&text, &["cudaMalloc", "cannot be predicted"]);
+    assert_has(&text, &["100% of the span is CUDA calls, most of all cudaMalloc", "cannot be predicted"]);
     assert!(!text.contains("Nothing to gain") && !text.contains("latency"), "{text}");
 }
 

@@ -149,13 +149,12 @@ fn with_one_stream_the_idle_time_is_accounted_for() {
         .iter_mut()
         .filter(|event| event["cat"] == "kernel")
         .for_each(|event| event["args"]["stream"] = json!(7));
-    let notes = report_on("t.json", trace.to_string())["notes"].to_string();
-    assert!(
-        notes.contains("idle for 254 µs")
-            && notes.contains("to launch_bound")
-            && notes.contains("one stream"),
-        "{notes}"
-    );
+    let report = report_on("t.json", trace.to_string());
+    assert!(report["notes"].to_string().contains("one stream"), "{report}");
+    let path = report["path"].as_array().unwrap().iter();
+    let idle: f64 =
+        path.filter(|part| part["kind"] != "kernel").map(|part| part["time_us"].as_f64().unwrap()).sum();
+    assert!((250.0..260.0).contains(&idle), "{idle}");
 }
 
 #[test]

@@ -145,7 +145,7 @@ fn a_consumer_s_wait_is_put_down_to_its_producer() {
     let trace = file([producer.events, consumer.events].concat());
     assert_gain(&trace, "no_sync", 1.0);
     assert_gain(&trace, "host_work", 192.0 / 40.6);
-    assert_has(&printed(trace, ""), &["decode (19 times"]);
+    assert_has(&printed(trace, ""), &["decode (host code, 19 times"]);
 }
 
 #[test]
@@ -168,8 +168,9 @@ fn small_grids_in_one_stream_are_not_said_to_have_nothing_to_gain() {
                          "sharedMemPerMultiprocessor": 233472, "sharedMemPerBlockOptin": 232448});
         printed(json!({ "deviceProperties": [gpu], "traceEvents": program.events }).to_string(), "")
     };
-    assert_has(&on_132_sms(4), &["most of all k"]);
-    assert_has(&on_132_sms(2000), &["most of all k"]);
+    assert_has(&on_132_sms(4), &["Hint, larger_grid"]);
+    let full = on_132_sms(2000);
+    assert!(full.contains("most of all k") && !full.contains("Hint"), "{full}");
 }
 
 #[test]

@@ -144,7 +144,10 @@ fn a_blocked_fix_says_first_what_must_change() {
     let mut graph = gain("graph", 3.0);
     graph["blocked_by"] = json!([{"place": "net.py:7", "inside": "aten::nonzero", "why": "sync"}]);
     let text = shown(TORCH_KERNEL, json!({"gains": [graph]}));
-    assert!(text.lines().nth(3).unwrap().starts_with("net.py:7, aten::nonzero waits for the GPU"), "{text}");
+    assert!(
+        text.lines().nth(3).unwrap().starts_with("First change this: net.py:7, aten::nonzero waits"),
+        "{text}"
+    );
     assert_has(&text, &["blocked by net.py:7", "1. graph first Change what blocks it: net.py:7"]);
 }
 

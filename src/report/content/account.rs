@@ -9,17 +9,22 @@ use super::{
 use crate::{
     base::units::{Ns, count, show_time},
     graph::{Forecast, Kind, Part},
-    report::text::{shorten, shorten_middle},
+    report::text::{shorten, shorten_start},
 };
 
 /// Times are given for a step if one phase has this share of the span.
 const ONE_PHASE: f64 = 0.9;
+/// The same where there is no other phase: a profiler's span also has its first and last, partial steps.
+const LONE_PHASE: f64 = 0.75;
 const MOST_PHASES: usize = 3;
 const MOST_KINDS: usize = 4;
 /// A smaller share would be printed as 0%.
 const LEAST_SHARE: f64 = 0.005;
+/// The profiler's cost is told from this share of the span.
+const LEAST_COST: f64 = 0.01;
 const LONGEST_LOCATION: usize = 50;
-const SHORTEST_FUNCTION: usize = 24;
+/// A long place leaves this much room for the function, which gets that in any case.
+const SHORTEST_FUNCTION: usize = 20;
 
 /// What a forecast's times are given for.
 #[derive(Clone, Copy)]
@@ -41,8 +46,9 @@ enum Unit {
 impl Scale {
     pub fn of(forecast: &Forecast) -> Self {
         let span = forecast.traced_ns.max(1) as f64;
+        let least = if forecast.phases.len() == 1 { LONE_PHASE } else { ONE_PHASE };
         match forecast.main_phase() {
-            Some(phase) if phase.steps > 0 && phase.span_ns as f64 >= ONE_PHASE * span => Self {
+            Some(phase) if phase.steps > 0 && phase.span_ns as f64 >= least * span => Self {
                 unit: if forecast.idle_ns.is_some() { Unit::Request } else { Unit::Step },
                 factor: phase.step_ns as f64 / span,
             },
@@ -85,18 +91,24 @@ impl Scale {
 /// `rank 1, train.py:18, torch.save`, in about `most` characters. Empty if none of it is known.
 pub fn location(rank: Option<u32>, place: Option<&str>, inside: Option<&str>, most: usize) -> String {
     let mut words: Vec<String> = rank.map(|rank| format!("rank {rank}")).into_iter().collect();
-    words.extend(place.map(|place| shorten_middle(in_users_words(place), most)));
-    if let Some(inside) = inside.filter(|&inside| Some(inside) != place) {
+    let inside = inside.filter(|&inside| Some(inside) != place);
+    let room = most - inside.map_or(0, |inside| inside.chars().count().min(SHORTEST_FUNCTION));
+    // A place ends in its line number, and a kernel's name in its template's arguments.
+    words.extend(place.map(|place| shorten_start(in_users_words(place, room), room)));
+    if let Some(inside) = inside {
         let taken: usize = words.iter().map(|word| word.chars().count() + 2).sum();
-        words.push(shorten(in_users_words(inside), most.saturating_sub(taken).max(SHORTEST_FUNCTION)));
+        let room = most.saturating_sub(taken).max(SHORTEST_FUNCTION);
+        words.push(shorten(in_users_words(inside, room), room));
     }
     words.join(", ")
 }
 
 /// What the user wrote, where PyTorch's name for it would not tell them.
-fn in_users_words(name: &str) -> &str {
+fn in_users_words(name: &str, room: usize) -> &str {
+    const BOTH: &str = "aten::_local_scalar_dense, which .item() calls";
     match name {
-        "aten::_local_scalar_dense" => "aten::_local_scalar_dense, which .item() calls",
+        "aten::_local_scalar_dense" if room >= BOTH.len() => BOTH,
+        "aten::_local_scalar_dense" => ".item()",
         _ => name,
     }
 }
@@ -104,22 +116,26 @@ fn in_users_words(name: &str) -> &str {
 /// The steps as they were traced, and what is left out of them.
 pub fn steps(forecast: &Forecast) -> String {
     let scale = Scale::of(forecast);
+    let unprofiled = forecast.baseline_ns + forecast.idle_ns.unwrap_or(0);
+    let mut cost = String::new();
+    if (forecast.traced_ns - unprofiled) as f64 >= LEAST_COST * forecast.traced_ns as f64 {
+        cost = format!(" ({} without the profiler's cost)", scale.time(unprofiled));
+    }
+    let span = show_time(forecast.traced_ns);
     let mut text = match (scale.unit, forecast.main_phase()) {
         (Unit::Step | Unit::Request, Some(phase)) => {
-            format!("{}, for {}", scale.each(forecast.traced_ns), count(phase.steps, scale.noun()))
+            format!("{}, for {}{cost}.", scale.each(forecast.traced_ns), count(phase.steps, scale.noun()))
         }
-        (Unit::AllPhases, _) => phases(forecast),
-        _ => format!("{}, with no step that repeats", show_time(forecast.traced_ns)),
+        (Unit::AllPhases, _) => format!("{span}{cost}, with {}.", phases(forecast)),
+        _ => format!("{span}{cost}, with no step that repeats."),
     };
-    let unprofiled = forecast.baseline_ns + forecast.idle_ns.unwrap_or(0);
-    if (forecast.traced_ns - unprofiled) as f64 >= 2.0 * LEAST_SHARE * forecast.traced_ns as f64 {
-        text += &format!(" ({} without the profiler's cost)", scale.time(unprofiled));
-    }
-    text += ".";
-    if let Some(set_up) = forecast.set_up_ns.filter(|&set_up| set_up > 0) {
-        let steady: Ns = forecast.phases.iter().map(|phase| phase.span_ns).sum();
-        let share = percent(set_up as f64 / (set_up + steady.max(forecast.traced_ns)) as f64);
-        text += &format!(" Set-up took {}, {share} of the run, and is left out.", show_time(set_up));
+
+    let set_up = forecast.set_up_ns.unwrap_or(0);
+    let steady: Ns = forecast.phases.iter().map(|phase| phase.span_ns).sum();
+    let share = set_up as f64 / (set_up + steady.max(forecast.traced_ns)) as f64;
+    if share >= LEAST_SHARE {
+        text +=
+            &format!(" Set-up took {}, {} of the run, and is left out.", show_time(set_up), percent(share));
     }
     text
 }
@@ -144,12 +160,7 @@ fn phases(forecast: &Forecast) -> String {
     if forecast.phases.len() > longest.len() {
         texts.push(format!("and {} more", forecast.phases.len() - longest.len()));
     }
-    format!(
-        "{}, with {}: {}",
-        show_time(forecast.traced_ns),
-        count(forecast.phases.len(), "phase"),
-        texts.join("; ")
-    )
+    format!("{}: {}", count(forecast.phases.len(), "phase"), texts.join("; "))
 }
 
 /// Each kind's share of the path, the greatest first.

@@ -135,10 +135,7 @@ impl<'a> Adviser<'a> {
     /// each other finding.
     fn plan(&self) -> Vec<(Option<&'a Gain>, Advice<'a>)> {
         let mut blocks: Vec<(Option<&Gain>, Advice<'_>)> = Vec::new();
-        let mut gains: Vec<&Gain> = self.case.forecast.iter().flat_map(main_gains).collect();
-        // What can be done at once comes first.
-        gains.sort_by_key(|gain| (gain.fixes.len() > 1, !gain.blocked_by.is_empty()));
-        for gain in gains {
+        for gain in self.case.forecast.iter().flat_map(main_gains) {
             let mut fixes = gain.fixes.clone();
             fixes.retain(|fix| !blocks.iter().any(|(_, block)| block.fixes.contains(fix)));
             let title =

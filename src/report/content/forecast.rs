@@ -25,7 +25,7 @@ const MUCH_OF_THE_SPAN: f64 = 0.10;
 const LONGEST_LOCATION: usize = 80;
 /// In a table's row, which should not wrap.
 const SHORT_LOCATION: usize = 42;
-const LONGEST_KERNEL: usize = 48;
+const LONGEST_KERNEL: usize = 60;
 /// How many parts of the path an answer names, and the least share of any but the first.
 const MOST_NAMED_PARTS: usize = 2;
 const LEAST_NAMED_SHARE: f64 = 0.05;
@@ -57,27 +57,32 @@ pub fn headline(case: &CaseResult) -> Option<String> {
 }
 
 fn with_fix(gain: &Gain, forecast: &Forecast, case: &CaseResult) -> Answer {
-    let prediction = format!("Predicted for {}: {}.", gain.name(), before_and_after(gain, forecast));
-    let mut prediction = vec![prediction];
+    let mut prediction =
+        vec![format!("Predicted for {}: {}.", gain.name(), before_and_after(gain, forecast))];
     prediction.extend(needed_read(&gain.fixes, forecast));
     prediction.extend(rate_of_requests(forecast));
 
-    let changes: Vec<&str> = gain.fixes.iter().map(|fix| fix.change()).collect();
-    let changes = changes.join(" ");
-    let lead = match gain.blocked_by.first() {
+    // In a combination, one fix may take away what blocks another.
+    let mut fixes = gain.fixes.clone();
+    fixes.sort_by_key(|&fix| forecast.gain_of(fix).is_some_and(|alone| !alone.blocked_by.is_empty()));
+    let changes: Vec<&str> = fixes.iter().map(|fix| fix.change()).collect();
+    let changes = format!("{}. {}", times(gain.gain), changes.join(" "));
+
+    let (lead, how) = match gain.blocked_by.first() {
         Some(first) => {
-            format!("{}, and that must change first. Then {}: {changes}", blocker(first), times(gain.gain))
+            (format!("First change this: {}. Then {changes}", blocker(first)), first_hint(forecast, case))
         }
         None => {
-            let place = gain.fixes.iter().find_map(|&fix| fix_location(fix, forecast, LONGEST_LOCATION));
-            format!("{}: {}. {changes}", place.unwrap_or_else(|| gain.name()), times(gain.gain))
+            let place = fixes.iter().find_map(|&fix| fix_location(fix, forecast, LONGEST_LOCATION));
+            let place = place.as_deref().unwrap_or("At no known line");
+            (format!("{place}: {changes}"), Some(how_to_fix(fixes[0], forecast, case.trace())))
         }
     };
-    let how = match gain.fixes[..] {
-        [fix] if gain.blocked_by.is_empty() => Some(how_to_fix(fix, forecast, case.trace())),
-        _ => None,
-    };
     Answer { headline: vec![lead, prediction.join(" ")], how }
+}
+
+fn first_hint(forecast: &Forecast, case: &CaseResult) -> Option<String> {
+    forecast.hints.first().map(|hint| format!("Try {}: {}", hint.name, how_to_try(hint, case.trace())))
 }
 
 /// With nothing to reorder, the answer is what takes the time.
@@ -94,9 +99,7 @@ fn with_no_fix(forecast: &Forecast, case: &CaseResult) -> Answer {
         _ => ".".to_owned(),
     };
     let account = greatest_parts(forecast).or_else(|| busiest_kernel(case.trace()?));
-    let how =
-        forecast.hints.first().map(|hint| format!("Try {}: {}", hint.name, how_to_try(hint, case.trace())));
-    Answer { headline: account.into_iter().chain([none]).collect(), how }
+    Answer { headline: account.into_iter().chain([none]).collect(), how: first_hint(forecast, case) }
 }
 
 /// Whether no replay says what ending these waits would gain. The path says it of a host that is only late.
@@ -112,7 +115,8 @@ pub fn tried_for<'a>(fixes: &[Fix], forecast: &'a Forecast) -> Vec<&'a Gain> {
 
 fn greatest_parts(forecast: &Forecast) -> Option<String> {
     let scale = Scale::of(forecast);
-    let &(kind, share) = account::kinds(forecast).first()?;
+    // The profiler's own stalls are no part of the program.
+    let (kind, share) = account::kinds(forecast).into_iter().find(|&(kind, _)| kind != Kind::Profiler)?;
     let mut named = Vec::new();
     for part in forecast.path.iter().filter(|part| part.kind == kind && !account::is_pooled(part)) {
         if named.is_empty() || (named.len() < MOST_NAMED_PARTS && part.share >= LEAST_NAMED_SHARE) {
@@ -173,7 +177,7 @@ pub fn needed_read(fixes: &[Fix], forecast: &Forecast) -> Option<String> {
         return None;
     }
     let inside = read.inside.as_deref().or(read.function.as_deref().filter(|_| read.place.is_none()));
-    let place = location(read.rank, read.place.as_deref(), inside, LONGEST_LOCATION);
+    let place = location(read.rank, read.place.as_deref(), inside, SHORT_LOCATION);
     Some(format!("But host work follows the read at {place}: if it needs that result, it cannot overlap."))
 }
 
@@ -199,10 +203,13 @@ pub fn fix_location(fix: Fix, forecast: &Forecast, most: usize) -> Option<String
     Some(location(site.rank, site.place.as_deref(), inside, most)).filter(|place| !place.is_empty())
 }
 
-/// The single fixes that are worth making and then the best combination.
+/// The single fixes that are worth making, those that can be made at once first, and then the best combination.
 pub fn main_gains(forecast: &Forecast) -> Vec<&Gain> {
-    let singles = forecast.gains.iter().filter(|gain| gain.fixes.len() == 1 && gain.is_worth_making());
-    singles.chain(forecast.best_combination()).collect()
+    let mut gains: Vec<&Gain> = forecast.gains.iter().filter(|gain| gain.is_worth_making()).collect();
+    gains.retain(|gain| gain.fixes.len() == 1);
+    gains.sort_by_key(|gain| !gain.blocked_by.is_empty());
+    gains.extend(forecast.best_combination());
+    gains
 }
 
 /// Each bar is the time that is left, so a shorter one is better.
@@ -236,7 +243,7 @@ pub fn gains(forecast: &Forecast) -> Option<Chart> {
 pub fn needless(forecast: &Forecast) -> Option<String> {
     let singles = forecast.gains.iter().filter(|gain| gain.fixes.len() == 1 && !gain.is_worth_making());
     let names: Vec<String> = singles.map(|gain| format!("{} ({})", gain.name(), gain_text(gain))).collect();
-    (!names.is_empty()).then(|| format!("Little or nothing to gain alone: {}.", names.join(", ")))
+    (!names.is_empty()).then(|| format!("Little to gain alone: {}.", names.join(", ")))
 }
 
 /// `79% of a step is chains of elementwise kernels`.

@@ -25,7 +25,16 @@ pub enum Library {
 pub const FRAMEWORKS: &[(Library, &[&str])] = &[
     (
         PyTorch,
-        &["torch.", "aten::", "at::native", "autograd::", "DataLoader", "elementwise_kernel", "triton_poi_"],
+        &[
+            "torch.",
+            "aten::",
+            "at::native",
+            "autograd::",
+            "ProfilerStep",
+            "DataLoader",
+            "elementwise_kernel",
+            "triton_poi_",
+        ],
     ),
     (
         Jax,
@@ -129,7 +138,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             ),
             (
                 &[],
-                "Copy in a stream of its own, into a second buffer, and order the kernels with cudaStreamWaitEvent.",
+                "Use cudaMemcpyAsync in a second stream, with two buffers, and order the kernels with cudaStreamWaitEvent.",
             ),
         ],
         Fix::Graph => &[
@@ -161,10 +170,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 "Numba has no graphs of its own: launch on a stream that CuPy or cuda.core captures, or \
                 move the loop into the kernel.",
             ),
-            (
-                &[],
-                "Capture the launches once (cudaStreamBeginCapture), and replay them with cudaGraphLaunch.",
-            ),
+            (&[], "Record the launches once (cudaStreamBeginCapture), and replay them with cudaGraphLaunch."),
         ],
         Fix::HostWork => &[
             (
@@ -245,9 +251,14 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 turn that off or keep more on the GPU.",
             ),
             (
-                &[Uses(PyTorch)],
+                &[Uses(PyTorch), In(&[".py:"])],
                 "PyTorch gives its cached memory back there: the line or a library beneath it clears \
                 the cache, memory is nearly full, or PYTORCH_NO_CUDA_MEMORY_CACHING is set. Let it keep the memory.",
+            ),
+            (
+                &[Uses(PyTorch)],
+                "PyTorch gives its cached memory back. If your own loop calls torch.cuda.empty_cache(), take \
+                that out; otherwise a library does, or memory is nearly full.",
             ),
             (
                 &[Uses(Jax)],
@@ -294,11 +305,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 "That operator waits to learn the size of its result. \
                 Keep shapes fixed: use torch.where, or multiply by the mask.",
             ),
-            (
-                &[Uses(PyTorch), In(&["synchronize"])],
-                "Take that synchronize() out of the loop: PyTorch orders a \
-                stream's work by itself.",
-            ),
+            (&[Uses(PyTorch), In(&["synchronize"])], DROP_SYNCHRONIZE),
             (
                 &[Uses(PyTorch), In(&["GradScaler"])],
                 "GradScaler reads the gradients' check back: give the optimizer \
@@ -315,6 +322,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 "The wait is inside {inside}: give it inputs that are on the GPU already, \
                 use its option that skips the check or the read, or call it less often.",
             ),
+            (&[Uses(PyTorch), Calls(&["DeviceSynchronize"])], DROP_SYNCHRONIZE),
             (&[Uses(PyTorch)], KEEP_ON_GPU),
             (
                 &[Uses(Jax)],
@@ -392,7 +400,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             (
                 &[Uses(PyTorch)],
                 "Issue that work under torch.cuda.stream(…) too; an extension must launch on \
-                at::cuda::getCurrentCUDAStream().",
+                at::cuda::getCurrentCUDAStream(), and give it to a cuBLAS handle of its own with cublasSetStream.",
             ),
             (&[Uses(CuPy)], "Issue that work inside its neighbours' `with stream:` block."),
             (
@@ -514,7 +522,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             ),
             (
                 &[],
-                "Give each thread or independent part a stream of its own. For threads, nvcc's \
+                "Create a stream for each independent part (cudaStreamCreate). For threads, nvcc's \
                 --default-stream per-thread does that.",
             ),
         ],
@@ -523,6 +531,8 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
 
 const KEEP_ON_GPU: &str = "Keep results on the GPU: read them (.item(), .cpu()) after the loop, index with no masks, \
                            and upload with non_blocking=True.";
+const DROP_SYNCHRONIZE: &str =
+    "Take that synchronize() out of the loop: PyTorch orders a stream's work by itself.";
 const PIN_TENSORS: &str =
     "Use pinned host memory: pin_memory=True in the DataLoader, or where the tensor is made.";
 const KEEP_THE_PLAN: &str = "Make the cuFFT plan once for each size, and keep it.";
