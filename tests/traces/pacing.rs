@@ -153,7 +153,7 @@ fn gains_beside_collectives_are_said_to_depend_on_the_other_ranks() {
     let mut program = Program::default();
     program.launch(5000);
     program.launch(5000)["name"] = json!("ncclDevKernel_AllReduce_Sum_f32_RING_LL");
-    assert_has(&printed(program.trace(), ""), &["NCCL's kernels run for 50% of the span", "slowest rank"]);
+    assert_has(&printed(program.trace(), ""), &["50% collectives", "only one rank of a job"]);
 }
 
 #[test]

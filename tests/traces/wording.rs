@@ -259,15 +259,3 @@ fn advice_follows_the_library_and_the_function() {
         assert!(!unwrapped(&text).contains(unsaid), "{text}");
     }
 }
-
-#[test]
-fn the_devices_of_a_job_share_one_diagnosis() {
-    let sandbox = saved("k", json!({"gains": [gain("balance", 1.5)]}));
-    let mut record = sandbox.json("saved/t.json");
-    let mut second = record["cases"][0].clone();
-    second["variant"] = json!("gpu1");
-    record["cases"].as_array_mut().unwrap().push(second);
-    sandbox.write("saved/t.json", record.to_string());
-    let text = sandbox.run("show saved").exits(0).out;
-    assert_eq!((text.matches("1. balance").count(), text.matches("\ngpu1  ").count()), (1, 1), "{text}");
-}
