@@ -2,13 +2,13 @@
 
 use std::{
     borrow::Borrow,
-    collections::HashMap,
     fmt,
     hash::Hash,
     marker::PhantomData,
     ops::{Deref, DerefMut, Index, IndexMut},
 };
 
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 /// A position in one kind of list. In files it is a plain number.
@@ -194,11 +194,11 @@ impl<'a, I, T> IntoIterator for &'a mut IdVec<I, T> {
 
 /// Gives each distinct value an id.
 #[derive(Debug)]
-pub struct Interner<I, T>(HashMap<T, I>);
+pub struct Interner<I, T>(FxHashMap<T, I>);
 
 impl<I, T> Default for Interner<I, T> {
     fn default() -> Self {
-        Self(HashMap::new())
+        Self(FxHashMap::default())
     }
 }
 

@@ -93,5 +93,7 @@ fn read(input: Input<'_>) -> Result<Recording, Refusal> {
     }
 
     let importer = IMPORTERS.iter().find(|importer| (importer.recognizes)(&input.head));
-    (importer.ok_or(Refusal::NotATrace)?.read)(input)
+    let recording = (importer.ok_or(Refusal::NotATrace)?.read)(input)?;
+    recording.check_size()?;
+    Ok(recording)
 }

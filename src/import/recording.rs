@@ -3,16 +3,18 @@
 use std::{
     collections::{BTreeMap, HashMap},
     num::NonZeroU32,
+    sync::LazyLock,
 };
 
 use super::{
-    messages::{Diagnostics, JobNote, Warning},
+    messages::{Diagnostics, JobNote, Refusal, Warning},
     names,
     own_cost::OwnCost,
 };
 use crate::{
     base::{
         ids::{Id, IdVec, Interner},
+        os,
         units::{Ns, SECOND, US},
     },
     hardware::device::{DeviceProps, LaunchConfig},
@@ -24,6 +26,12 @@ const LONGEST_RECORD: Ns = 3600 * SECOND;
 const LONGEST_STRETCH: Ns = 100 * 24 * LONGEST_RECORD;
 /// So is a clock that reads more, which leaves room to subtract any two times.
 const LATEST_TIME: Ns = 1 << 61;
+/// No trace may have more calls, operations and ranges. Nor more than the memory holds, at this many bytes each,
+/// which leaves room for lists that double and for the threads' stacks and heaps.
+const MOST_RECORDS: u64 = 50_000_000;
+const BYTES_PER_RECORD: u64 = 600;
+static RECORD_LIMIT: LazyLock<usize> =
+    LazyLock::new(|| MOST_RECORDS.min(os::memory_limit() / BYTES_PER_RECORD) as usize);
 /// The profiler's clocks for the host and for the device agree to about this.
 pub const CLOCK_SKEW: Ns = 10 * US;
 
@@ -95,6 +103,8 @@ pub struct Recording {
     /// By device number.
     pub gpus: BTreeMap<i64, Gpu>,
     pub warnings: Vec<Warning>,
+    /// How many records with a time have been read.
+    pub records: usize,
     /// How many records had times that cannot be.
     pub mistimed_records: usize,
     /// How many lacked something else that they cannot do without.
@@ -251,6 +261,12 @@ impl RawCall {
 }
 
 impl Recording {
+    /// Past the limit nothing more is kept, so a reader need not stop at once.
+    pub fn check_size(&self) -> Result<(), Refusal> {
+        let records = self.records.max(self.ops.len() + self.calls.len());
+        if records > *RECORD_LIMIT { Err(Refusal::TooManyRecords { limit: *RECORD_LIMIT }) } else { Ok(()) }
+    }
+
     /// Whether it has all the work of a program that ended well, as far as its importer could tell.
     pub fn is_whole(&self) -> bool {
         !self.warnings.iter().any(Warning::means_missing_work)
@@ -258,6 +274,8 @@ impl Recording {
 
     /// The time of an operation or a call. One that cannot be is counted, for a warning.
     pub fn accept_time(&mut self, start: Option<Ns>, end: Option<Ns>) -> Option<Interval> {
+        self.records += 1;
+        self.check_size().ok()?;
         if let Some((start, end)) = start.zip(end)
             && (-LATEST_TIME..LATEST_TIME).contains(&start)
             && (start..=start + LONGEST_RECORD).contains(&end)

@@ -3,19 +3,21 @@
 
 use std::cmp::Reverse;
 
-use super::content::{
-    account::{self, Scale},
-    advice::{self, Advice, Label, advice},
-    cases::labels,
-    conclusion::conclusion,
-    forecast,
-    pictures::{Picture, pictures_of, worst_cases},
-    program, ranks,
-    remarks::{Remark, remarks},
-    table::{Chart, Table},
-    tables,
+use super::{
+    content::{
+        account::{self, Scale},
+        advice::{self, Advice, Label, advice},
+        cases::labels,
+        conclusion::conclusion,
+        forecast,
+        pictures::{Picture, pictures_of, worst_cases},
+        program, ranks,
+        remarks::{Remark, remarks},
+        table::{Chart, Table},
+        tables,
+    },
+    text::some_of,
 };
-use super::text::some_of;
 use crate::{
     graph::{Forecast, ranks::Job},
     results::{Origin, Record},

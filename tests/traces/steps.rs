@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use crate::common::{Ran, Sandbox};
 use crate::recording::{
     Launch, READ, Recording, assert_near, assert_path_adds_up, fix, gain, launch, looping,
 };
@@ -186,4 +187,13 @@ fn no_answer_jumps_with_the_length_of_a_gap_and_one_that_could_be_either_gets_bo
         let range = ["gain_lo", "gain_hi"].map(|end| fix(&either, name)[end].as_f64().unwrap());
         assert!(range[0] < 1.2 && range[1] > 4.0, "{name}: {range:?}");
     }
+}
+
+#[test]
+fn a_trace_that_the_memory_cannot_hold_is_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.write("trace", looping(300_000, |run, _| run.launch(launch("k", 5))).text());
+    let mut limited = sandbox.program("sh");
+    limited.args(["-c", "ulimit -v 300000; exec \"$0\" analyze trace", env!("CARGO_BIN_EXE_concbench")]);
+    Ran::of(&mut limited).refuses("over 512000 calls");
 }

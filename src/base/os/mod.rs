@@ -134,3 +134,19 @@ pub fn flush_c_output() {
     // SAFETY: a null stream means all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
 }
+
+/// The bytes that this process may have: the least of the machine's memory, `ulimit -v`, and its container's limit.
+pub fn memory_limit() -> u64 {
+    let mut address_space = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: `getrlimit` writes one `rlimit`, and `sysconf` takes no pointer.
+    let (pages, page_size) = unsafe {
+        libc::getrlimit(libc::RLIMIT_AS, &raw mut address_space);
+        (libc::sysconf(libc::_SC_PHYS_PAGES), libc::sysconf(libc::_SC_PAGESIZE))
+    };
+    let container =
+        std::fs::read_to_string("/sys/fs/cgroup/memory.max").ok().and_then(|text| text.trim().parse().ok());
+    (pages as u64)
+        .saturating_mul(page_size as u64)
+        .min(address_space.rlim_cur)
+        .min(container.unwrap_or(u64::MAX))
+}

@@ -1,6 +1,8 @@
 //! Whether an operation ran slower than it does alone, and why.
 
-use std::{cell::OnceCell, collections::HashMap};
+use std::cell::OnceCell;
+
+use rustc_hash::FxHashMap;
 
 use super::{
     loss::{Blame, Culprit},
@@ -33,7 +35,7 @@ pub struct Slowdown {
 /// What operations take alone: their time in the serial control, or else their kernel's usual time.
 pub struct Baseline<'a> {
     activity: &'a Activity<'a>,
-    usual_times: HashMap<Kernel, Ns>,
+    usual_times: FxHashMap<Kernel, Ns>,
     shared_time: OnceCell<Intervals>,
 }
 
@@ -96,11 +98,11 @@ fn shared_time(trace: &Trace) -> Intervals {
 }
 
 /// With no serial control: the time of each kernel that often ran alone, always about as long.
-fn usual_times(trace: &Trace) -> HashMap<Kernel, Ns> {
+fn usual_times(trace: &Trace) -> FxHashMap<Kernel, Ns> {
     let mut ops: Vec<&Op> = trace.ops.iter().filter(|op| op.is_kernel() && op.alone.is_none()).collect();
     ops.sort_by_key(|op| op.start);
 
-    let mut lone_runs = HashMap::<Kernel, Vec<Ns>>::new();
+    let mut lone_runs = FxHashMap::<Kernel, Vec<Ns>>::default();
     let mut latest_end = Ns::MIN;
     for (index, op) in ops.iter().enumerate() {
         if latest_end <= op.start && ops.get(index + 1).is_none_or(|next| next.start >= op.end) {

@@ -1,6 +1,8 @@
 //! The host's calls, joined with their ranges, their lazy loads and their operations.
 
-use std::{collections::HashMap, iter::Peekable, slice};
+use std::{iter::Peekable, mem, slice};
+
+use rustc_hash::FxHashMap;
 
 use super::damage::LONGEST_TRACE;
 use crate::{
@@ -22,6 +24,8 @@ use crate::{
 const QUICKEST_LOAD: Ns = 10 * US;
 /// No more loads are looked at for one call, which keeps the cost linear.
 const MOST_LOADS_PER_CALL: usize = 64;
+/// Nor more of the calls that share a correlation.
+const MOST_SHARING: usize = 64;
 /// An operation that starts this long before a call is not that call's, however the clocks disagree.
 const LONGEST_LEAD: Ns = SECOND;
 
@@ -44,21 +48,25 @@ pub struct HostCall {
 pub struct HostCalls {
     /// In time order.
     pub list: IdVec<HostCallId, HostCall>,
-    by_correlation: HashMap<LocalId, HostCallId>,
-    by_process: HashMap<i64, Vec<HostCallId>>,
+    /// For each of the recording's operations, the call that submitted it.
+    pub submitters: Vec<Option<HostCallId>>,
+    by_process: FxHashMap<i64, Vec<HostCallId>>,
 }
 
 impl HostCalls {
     /// The recording's lists are sorted. Each lazy load becomes a call that is named `lazy_loading`.
-    pub fn new(recording: &Recording, raw_names: &RawNames, lazy_loading: RawNameId) -> Self {
+    /// The calls are taken out of it.
+    pub fn new(recording: &mut Recording, raw_names: &RawNames, lazy_loading: RawNameId) -> Self {
         let kinds: IdVec<RawNameId, CallKind> = raw_names.iter().map(|name| names::call_kind(name)).collect();
-        let mut calls = Self::default();
+        let raw_calls = mem::take(&mut recording.calls);
+        let mut calls = Self { list: Vec::with_capacity(raw_calls.len()).into(), ..Self::default() };
+        let mut by_correlation = Vec::with_capacity(raw_calls.len());
         let mut ranges = OpenRanges::new(&recording.ranges);
-        let mut latest_by_thread = HashMap::<LocalId, Option<HostCallId>>::new();
+        let mut latest_by_thread = FxHashMap::<LocalId, Option<HostCallId>>::default();
 
         let is_operator: IdVec<RawNameId, bool> =
             raw_names.iter().map(|name| meanings::is_operator(name)).collect();
-        for &raw in &recording.calls {
+        for raw in raw_calls {
             let kind = match kinds[raw.name] {
                 CallKind::Load if raw.duration() < QUICKEST_LOAD => CallKind::Other,
                 kind => kind,
@@ -85,12 +93,14 @@ impl HostCalls {
             *latest = Some(id);
 
             if let Some(correlation) = raw.correlation {
-                calls.correlate(LocalId::new(raw.process(), correlation), id);
+                by_correlation.push(((raw.process(), correlation), id));
             }
         }
 
-        for op in &recording.ops {
-            if let Some(call) = calls.submitter_of(op) {
+        by_correlation.sort_by_key(|&(correlation, _)| correlation);
+        calls.submitters = recording.ops.iter().map(|op| calls.submitter_of(op, &by_correlation)).collect();
+        for (op, call) in recording.ops.iter().zip(&calls.submitters) {
+            if let Some(call) = *call {
                 calls.list[call].submitted = Some(op.kind);
             }
         }
@@ -109,17 +119,18 @@ impl HostCalls {
     }
 
     /// The call that submitted `op`, unless their times are too far apart for that.
-    pub fn submitter_of(&self, op: &RawOp) -> Option<HostCallId> {
-        let call = *self.by_correlation.get(&LocalId::new(op.process(), op.correlation?))?;
+    fn submitter_of(&self, op: &RawOp, by_correlation: &[((i64, i64), HostCallId)]) -> Option<HostCallId> {
+        let correlation = (op.process(), op.correlation?);
+        let later = &by_correlation[by_correlation.partition_point(|&(other, _)| other < correlation)..];
+        let mut sharing = later
+            .iter()
+            .take_while(|&&(other, _)| other == correlation)
+            .map(|&(_, call)| call)
+            .take(MOST_SHARING);
+        let last = sharing.clone().last()?;
+        let call = sharing.find(|&call| !names::is_incidental(self.list[call].kind)).unwrap_or(last);
         let delay = op.time.0 - self.list[call].raw.time.0;
         (-LONGEST_LEAD..LONGEST_TRACE).contains(&delay).then_some(call)
-    }
-
-    fn correlate(&mut self, correlation: LocalId, call: HostCallId) {
-        let known = self.by_correlation.entry(correlation).or_insert(call);
-        if names::is_incidental(self.list[*known].kind) {
-            *known = call;
-        }
     }
 
     /// A kernel is loaded in its launch, or in an untraced look-up since the thread's previous call.
@@ -170,12 +181,12 @@ fn loading_within(loads: &[LazyLoad], thread: LocalId, (start, end): Interval) -
 /// Each thread's stack of ranges, as the calls go by in time order.
 struct OpenRanges<'a> {
     to_come: Peekable<slice::Iter<'a, NamedRange>>,
-    stacks: HashMap<LocalId, Vec<&'a NamedRange>>,
+    stacks: FxHashMap<LocalId, Vec<&'a NamedRange>>,
 }
 
 impl<'a> OpenRanges<'a> {
     fn new(ranges: &'a [NamedRange]) -> Self {
-        Self { to_come: ranges.iter().peekable(), stacks: HashMap::new() }
+        Self { to_come: ranges.iter().peekable(), stacks: FxHashMap::default() }
     }
 
     fn innermost_around(&mut self, call: &RawCall) -> Option<RawNameId> {

@@ -82,6 +82,7 @@ struct DeviceOps<'a> {
 }
 
 pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refusal> {
+    recording.check_size()?;
     let graph_edges = samples::take_graph_edges(&mut recording);
     let (first, last) = damage::remove_damaged_ops(&mut recording)?;
     let lazy_loading = recording.names.id(LAZY_LOADING);
@@ -102,7 +103,7 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
         .warnings
         .extend([matched.missing.take(), matched.unmatched.take()].into_iter().flatten().map(Warning::Job));
 
-    let mut calls = HostCalls::new(&recording, &names, lazy_loading);
+    let mut calls = HostCalls::new(&mut recording, &names, lazy_loading);
     polling::mark_as_syncs(&mut calls, &recording.ops, &names);
     let ranges = ThreadRanges::new(&recording.ranges, &names);
     let sources = Sources {
@@ -156,7 +157,7 @@ fn ops_by_device<'a>(
 ) -> BTreeMap<i64, DeviceOps<'a>> {
     let ops = sources.recording.ops.iter().zip(0..);
     let ops: Vec<_> = ops
-        .map(|(op, position)| SubmittedOp { op, position, call: sources.calls.submitter_of(op) })
+        .map(|(op, position)| SubmittedOp { op, position, call: sources.calls.submitters[position as usize] })
         .collect();
     let is_in = |each: &SubmittedOp<'_>| {
         (matched.common.0..matched.common.1).contains(&each.op.time.0)
@@ -250,9 +251,8 @@ fn device_trace(
     }
 
     let mut warnings = warnings::about_recording(recording, span);
-    warnings.extend(
-        selection.range_time().and_then(|range| warnings::about_range(recording, device, range, span)),
-    );
+    warnings
+        .extend(selection.range_time().and_then(|range| warnings::about_range(sources, device, range, span)));
     warnings.extend(warnings::about_trace(&trace, surrounded));
     if recording.recorder.is_some() {
         warnings.extend(recorded::graph_warning(&trace).map(Warning::Recorder));

@@ -1,6 +1,8 @@
 //! Asking again and again until some work has ended is a sync.
 
-use std::{collections::HashMap, mem};
+use std::mem;
+
+use rustc_hash::FxHashMap;
 
 use super::calls::{HostCallId, HostCalls};
 use crate::{
@@ -21,10 +23,14 @@ const LONGEST_PAUSE: Ns = 200 * US;
 
 /// Turns the first query of each polling loop into a sync that lasts for the whole loop.
 pub fn mark_as_syncs(calls: &mut HostCalls, ops: &[RawOp], raw_names: &RawNames) {
+    let runs = runs_of_queries(calls, raw_names);
+    if runs.is_empty() {
+        return;
+    }
     let mut op_ends: Vec<(i64, Ns)> = ops.iter().map(|op| (op.process(), op.time.1)).collect();
     op_ends.sort_unstable();
 
-    for run in runs_of_queries(calls, raw_names) {
+    for run in runs {
         let [first, .., last_refused, last] = run[..] else { continue };
         let process = calls.list[first].raw.process();
         let start = calls.list[first].raw.time.0;
@@ -44,7 +50,7 @@ pub fn mark_as_syncs(calls: &mut HostCalls, ops: &[RawOp], raw_names: &RawNames)
 
 fn runs_of_queries(calls: &HostCalls, raw_names: &RawNames) -> Vec<Vec<HostCallId>> {
     let is_query: IdVec<RawNameId, bool> = raw_names.iter().map(|name| names::is_query(name)).collect();
-    let mut open_runs = HashMap::<LocalId, Vec<HostCallId>>::new();
+    let mut open_runs = FxHashMap::<LocalId, Vec<HostCallId>>::default();
     let mut runs = Vec::new();
 
     for (id, call) in calls.list.with_ids() {

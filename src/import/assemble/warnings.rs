@@ -1,5 +1,6 @@
 //! Finds the reasons to doubt one device's results.
 
+use super::builder::Sources;
 use crate::{
     base::{
         ids::Id,
@@ -39,11 +40,11 @@ pub fn about_recording(recording: &Recording, span: Interval) -> Vec<Warning> {
 }
 
 /// No gain counts the time of a range for which the GPU stood idle before its first work, or after its last.
-pub fn about_range(recording: &Recording, device: i64, range: Interval, span: Interval) -> Option<Warning> {
+pub fn about_range(sources: Sources<'_>, device: i64, range: Interval, span: Interval) -> Option<Warning> {
     // A range that was never closed has no end.
-    let last_call_end = recording.calls.iter().map(|call| call.time.1).max()?;
+    let last_call_end = sources.calls.list.iter().map(|call| call.raw.time.1).max()?;
     let range = (range.0, range.1.min(last_call_end.max(span.1)));
-    let ops = recording.ops.iter().filter(|op| op.device == device);
+    let ops = sources.recording.ops.iter().filter(|op| op.device == device);
     let covered: Intervals = ops.map(|op| op.time).chain([span]).collect();
     let idle = length(range) - covered.length_within(range);
     (idle > length(range) / HARMLESS_PART_OUTSIDE_SPAN)

@@ -168,6 +168,7 @@ fn append(merged: &mut Recording, file: Recording, numbers: &Numbers) {
         mut call_targets,
         streams,
         gpus,
+        records,
         mistimed_records,
         damaged_records,
         diagnostics,
@@ -227,6 +228,7 @@ fn append(merged: &mut Recording, file: Recording, numbers: &Numbers) {
         .gpus
         .extend(gpus.into_iter().filter_map(|(device, gpu)| Some((*numbers.devices.get(&device)?, gpu))));
     merged.profiler_stalls.extend(numbers.by_process(profiler_stalls));
+    merged.records += records;
     merged.mistimed_records += mistimed_records;
     merged.damaged_records += damaged_records;
     merged.diagnostics.append(diagnostics);

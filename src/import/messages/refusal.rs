@@ -42,6 +42,7 @@ pub enum Refusal {
     AllWorkDamaged { records: usize },
     AllWorkUnreadable { events: usize, first: JsonDamage },
     TooLong { limit_in_days: i64 },
+    TooManyRecords { limit: usize },
     TooManyDevices { limit: usize },
     TooManyProcesses { limit: usize },
 
@@ -158,6 +159,11 @@ impl fmt::Display for Refusal {
             Self::TooLong { limit_in_days: limit } => {
                 write!(f, "it is damaged: its GPU work is spread over more than the limit of {limit} days")
             }
+            Self::TooManyRecords { limit } => write!(
+                f,
+                "it has over {limit} calls, operations and ranges, which is the limit with this much memory. \
+                 Trace fewer steps, or use `concbench record`, which takes a long job in bursts"
+            ),
             Self::TooManyDevices { limit } => {
                 write!(f, "it is damaged: it has more devices than the limit of {limit}")
             }

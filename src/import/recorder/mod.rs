@@ -80,6 +80,7 @@ fn read(input: Input<'_>) -> Result<Recording, Refusal> {
             start = end + 1;
         }
         input.consume(start);
+        reader.whole.recording.check_size()?;
     }
     reader.finish_process();
     reader.whole.finish().map_err(Refusal::Recorder)
