@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::{
     link::{Graph, HostId},
     steps::Steps,
+    timings::NEVER,
 };
 use crate::{
     base::{ids::Id, units::Ns},
@@ -61,7 +62,7 @@ impl Window {
         let mut window = Self { parts: Vec::new(), pauses: Vec::new(), steps };
         match window.steps.issued().filter(|_| window.steps.set_up.is_some()) {
             Some(issued) => issued.parts().iter().for_each(|&time| window.add_bursts(graph, time)),
-            None => window.add_bursts(graph, (Ns::MIN, Ns::MAX)),
+            None => window.add_bursts(graph, (NEVER, -NEVER)),
         }
         window
     }
@@ -89,7 +90,6 @@ impl Window {
 
     fn add_bursts(&mut self, graph: &Graph<'_>, issued: Interval) {
         let trace = graph.trace;
-        let issued = (issued.0.max(trace.extent().0), issued.1.min(trace.extent().1 + 1));
         let counted: Intervals = trace.counted.iter().map(|counted| (counted.start, counted.end)).collect();
         let starts = self.steps.starts();
         let first = self.parts.len();

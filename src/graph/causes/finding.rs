@@ -111,13 +111,8 @@ pub fn findings(
         shared.clear();
     }
 
-    let mut by_cause = BTreeMap::<Cause, Vec<Loss>>::new();
-    for loss in losses.into_iter().filter(|loss| loss.op.index() < own) {
-        by_cause
-            .entry(loss.blame.cause)
-            .or_default()
-            .extend(counts.within(loss.time).map(|time| Loss { time, ..loss }));
-    }
+    losses.retain(|loss| loss.op.index() < own);
+    let by_cause = by_cause(clipped(losses, counts));
 
     let mut findings = Vec::new();
     for losses in by_cause.values() {
@@ -134,6 +129,30 @@ pub fn findings(
     long_waits.retain(|loss| ranked.iter().all(|finding| finding.cause != loss.blame.cause));
     let longest = long_waits.into_iter().max_by_key(Loss::length);
     Findings { ranked, latency: longest.and_then(|loss| add_up(activity, &[loss], &[], span)) }
+}
+
+/// The parts of the losses that lie in `times`. There can be millions, so they stay where they are.
+fn clipped(mut losses: Vec<Loss>, times: &Intervals) -> Vec<Loss> {
+    let mut later_parts = Vec::new();
+    losses.retain_mut(|loss| {
+        let mut parts = times.within(loss.time);
+        let first = parts.next();
+        later_parts.extend(parts.map(|time| Loss { time, ..*loss }));
+        first.map(|time| loss.time = time).is_some()
+    });
+    losses.append(&mut later_parts);
+    losses
+}
+
+fn by_cause(mut losses: Vec<Loss>) -> BTreeMap<Cause, Vec<Loss>> {
+    let mut by_cause = BTreeMap::<Cause, Vec<Loss>>::new();
+    // The one in the middle is most likely of the commonest cause, whose losses keep the list.
+    let Some(kept) = losses.get(losses.len() / 2).map(|loss| loss.blame.cause) else { return by_cause };
+    for loss in losses.extract_if(.., |loss| loss.blame.cause != kept) {
+        by_cause.entry(loss.blame.cause).or_default().push(loss);
+    }
+    by_cause.insert(kept, losses);
+    by_cause
 }
 
 /// One wait can hold up two streams of a process, each for a cause of its own. It then counts for the cause that leads.

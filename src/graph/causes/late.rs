@@ -138,7 +138,6 @@ impl<'a> Lateness<'a> {
             return;
         }
         let thread = own_call.thread;
-        let first_own = self.threads[thread].first_own(own_call, to);
 
         let mut index = self.threads[thread].count_ended_by(from);
         while let Some(&call) = self.threads[thread].calls.get(index) {
@@ -156,6 +155,7 @@ impl<'a> Lateness<'a> {
             from = end;
             index += 1;
 
+            let first_own = self.threads[thread].first_own(own_call, to);
             if index < first_own {
                 self.share(op, thread, index..first_own, losses);
                 from = self.threads[thread].calls[first_own - 1].end;

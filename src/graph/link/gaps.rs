@@ -112,9 +112,10 @@ impl Gaps {
         {
             labels[call.thread].push(named(trace, call));
         }
+        let span = length(trace.span());
         for labels in &mut labels {
             labels.sort_by_key(|label| label.time.1);
-            forget_input_unless_pacing(labels, trace);
+            forget_input_unless_pacing(labels, span);
         }
         Self { labels, stalls: trace.stalls.iter().copied().collect(), issuing: Issuing::default() }
     }
@@ -253,10 +254,10 @@ fn named(trace: &Trace, work: &Call) -> Label {
 }
 
 /// A few waits for input, as at the start of an epoch, begin sooner when the work before them ends sooner.
-fn forget_input_unless_pacing(labels: &mut [Label], trace: &Trace) {
+fn forget_input_unless_pacing(labels: &mut [Label], span: Ns) {
     let waits = labels.iter().filter(|label| label.meaning == Meaning::Input);
     let waited: Ns = waits.clone().map(|label| length(label.time)).sum();
-    if waited > 0 && (waits.count() < FEWEST_WAITS || PACING_PART * waited < length(trace.span())) {
+    if waited > 0 && (waits.count() < FEWEST_WAITS || PACING_PART * waited < span) {
         for label in labels.iter_mut().filter(|label| label.meaning == Meaning::Input) {
             label.meaning = Meaning::Work;
         }

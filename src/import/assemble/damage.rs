@@ -23,14 +23,19 @@ pub fn remove_damaged_ops(recording: &mut Recording) -> Result<Interval, Refusal
     let ops = &mut recording.ops;
 
     let recorded = ops.len();
-    remove_those_missing(ops, |op| &mut op.device);
-    remove_those_missing(ops, |op| &mut op.stream.process);
-    remove_those_missing(ops, |op| &mut op.stream.number);
+    if ops.iter().any(|op| [op.device, op.stream.process, op.stream.number].contains(&MISSING)) {
+        remove_those_missing(ops, |op| &mut op.device);
+        remove_those_missing(ops, |op| &mut op.stream.process);
+        remove_those_missing(ops, |op| &mut op.stream.number);
+    }
     recording.damaged_records += recorded - ops.len();
 
     let complete = ops.len();
-    remove_unstamped(ops);
-    remove_strays(ops);
+    let (first, last) = hull(ops.iter().map(|op| op.time));
+    if first <= 0 || last - first > LONGEST_TRACE {
+        remove_unstamped(ops);
+        remove_strays(ops);
+    }
     recording.mistimed_records += complete - ops.len();
 
     if ops.is_empty() {

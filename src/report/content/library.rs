@@ -1,10 +1,8 @@
 //! Picking the recipe that fits a place: which library it uses, and what it does there.
 
-use std::collections::HashSet;
-
 use super::recipes::{self, FRAMEWORKS, Library, NATIVE_LIBRARIES, Recipe, Sign};
 use crate::{
-    base::units::Ns,
+    base::{ids::IdVec, units::Ns},
     graph::{Fix, Forecast, Hint, Kind, Site},
     report::text::{distinct, shorten},
     trace::{NameId, Trace},
@@ -102,13 +100,20 @@ impl<'a> Signs<'a> {
     /// What the trace says of these places.
     fn of(trace: Option<&'a Trace>, places: &[Option<&str>]) -> Self {
         let Some(trace) = trace else { return Self::default() };
-        let mut launched: HashSet<(Option<NameId>, NameId)> = HashSet::new();
+        let is_wanted: IdVec<NameId, bool> =
+            trace.names.iter().map(|name| places.contains(&Some(name))).collect();
+        let mut is_launched = IdVec::<NameId, bool>::filled(false, trace.names.len());
         for op in trace.ops.iter().filter(|op| op.is_kernel()) {
-            launched.insert((op.place.or_else(|| trace.call(op)?.place), op.name));
+            let place = op.place.or_else(|| trace.call(op)?.place);
+            is_launched[op.name] |= place.map_or_else(|| places.contains(&None), |place| is_wanted[place]);
         }
-        launched.retain(|(place, _)| places.contains(&place.map(|place| trace.name(place))));
         Self {
-            kernels: launched.into_iter().map(|(_, kernel)| trace.name(kernel)).collect(),
+            kernels: trace
+                .names
+                .ids()
+                .filter(|&name| is_launched[name])
+                .map(|name| trace.name(name))
+                .collect(),
             names: trace.names.iter().map(String::as_str).collect(),
             ..Self::default()
         }
