@@ -9,6 +9,7 @@ use std::{
 pub type Ns = u64;
 pub const MS: Ns = 1_000_000;
 
+const CLOCK_REALTIME: c_int = 0;
 const CLOCK_MONOTONIC: c_int = 1;
 const SYS_GETTID: c_long = if cfg!(target_arch = "x86_64") { 186 } else { 178 };
 const SIG_SETMASK: c_int = 2;
@@ -59,6 +60,11 @@ unsafe extern "C" {
 /// The monotonic clock, which reads the same in every process.
 pub extern "C" fn now() -> Ns {
     read_clock(CLOCK_MONOTONIC).unwrap_or(0)
+}
+
+/// The clock that machines keep in step.
+pub fn time_of_day() -> Ns {
+    read_clock(CLOCK_REALTIME).unwrap_or(0)
 }
 
 pub fn read_clock(clock: c_int) -> Option<Ns> {

@@ -331,9 +331,10 @@ impl Session {
     }
 }
 
-/// Waits until the next write is due, or the program exits.
+/// Waits until the next write is due, or the program exits. That is at a round time of day, so that the ranks of
+/// a job switch together.
 fn is_exiting_soon() -> bool {
-    let waited =
-        STAGE_CHANGED.wait_timeout_while(lock(&STAGE), WRITE_EVERY, |stage| *stage == Stage::Running);
+    let wait = WRITE_EVERY - Duration::from_nanos(os::time_of_day() % WRITE_EVERY.as_nanos() as Ns);
+    let waited = STAGE_CHANGED.wait_timeout_while(lock(&STAGE), wait, |stage| *stage == Stage::Running);
     *waited.unwrap_or_else(PoisonError::into_inner).0 == Stage::Exiting
 }

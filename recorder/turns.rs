@@ -6,12 +6,9 @@
 //!
 //! [`Launches`] is what the program's threads keep up. [`Schedule`] decides, on the session's thread.
 
-use std::{
-    sync::{
-        Mutex,
-        atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed},
-    },
-    time::SystemTime,
+use std::sync::{
+    Mutex,
+    atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed},
 };
 
 use crate::{
@@ -215,7 +212,6 @@ pub struct Schedule {
 impl Schedule {
     pub fn new() -> Self {
         let start = Mark::now(0);
-        let time_of_day = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as Ns;
         Self {
             burst_start: start,
             burst_end: start,
@@ -223,7 +219,7 @@ impl Schedule {
             owed_until: 0,
             step: 0,
             logged_at: 0,
-            clock_offset: time_of_day.saturating_sub(start.time),
+            clock_offset: os::time_of_day().saturating_sub(start.time),
         }
     }
 
