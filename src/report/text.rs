@@ -27,16 +27,6 @@ pub fn shorten(text: &str, most: usize) -> String {
     }
 }
 
-/// The same, where the end tells most.
-pub fn shorten_start(text: &str, most: usize) -> String {
-    let length = text.chars().count();
-    if length <= most {
-        text.to_owned()
-    } else {
-        ['…'].into_iter().chain(text.chars().skip(length + 1 - most)).collect()
-    }
-}
-
 /// The same, where the end tells as much as the beginning.
 pub fn shorten_middle(text: &str, most: usize) -> String {
     let length = text.chars().count();

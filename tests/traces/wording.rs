@@ -166,10 +166,19 @@ fn a_fix_that_gains_only_in_the_combination_is_told_there() {
 fn a_server_s_gain_is_of_a_request_s_time() {
     let mut graph = gain("graph", 4.0);
     graph["span_ns"] = json!(50 * MS);
-    let text = shown("k", json!({"gains": [graph], "idle_ns": 800 * MS, "baseline_ns": 200 * MS}));
+    let mut fuse = hint("fuse");
+    fuse["share"] = json!(0.1);
+    let text =
+        shown("k", json!({"gains": [graph], "idle_ns": 800 * MS, "baseline_ns": 200 * MS, "hints": [fuse]}));
     assert_has(
         &text,
-        &["20.0 ms → 5.00 ms a request", "The rate of requests does not change", "80% of the time"],
+        &[
+            "20.0 ms → 5.00 ms a request",
+            "The rate of requests does not change",
+            "80% of the time",
+            "50% of a request is chains",
+            "A request every 100 ms",
+        ],
     );
     assert!(!text.contains("profiler's cost"), "{text}");
 }
@@ -196,6 +205,15 @@ fn each_phase_has_its_own_step() {
 }
 
 #[test]
+fn a_dataset_s_own_code_on_the_launching_thread_needs_workers() {
+    let mut sample = site("host_work", None, Some("Compose.__call__"), Some("host"));
+    sample["place"] = json!("data.py:12 in __getitem__");
+    sample["time_ns"] = json!(300 * MS);
+    let text = shown(TORCH_KERNEL, json!({"gains": [gain("host_work", 8.0)], "sites": [sample]}));
+    assert_has(&text, &["about num_workers=8,"]);
+}
+
+#[test]
 fn advice_follows_the_library_and_the_function() {
     const LOADER: &str = "_BaseDataLoaderIter.__next__";
     // The program's kernel, the fix, the CUDA function, the library's, the host's state, and what is and is not said.
@@ -203,6 +221,7 @@ fn advice_follows_the_library_and_the_function() {
         (TORCH_KERNEL, "host_work", "", LOADER, "host", "num_workers=5", "has workers"),
         (TORCH_KERNEL, "host_work", "", LOADER, "waiting", "has workers", "num_workers"),
         (TORCH_KERNEL, "host_work", "", "Trainer.fit", "", "another thread", "num_workers"),
+        (TORCH_KERNEL, "host_work", "", "Trainer.fit", "waiting", "about 5× as many", "num_workers"),
         (TORCH_KERNEL, "host_work", "", "", "gc", "gc.freeze()", "num_workers"),
         (
             TORCH_KERNEL,

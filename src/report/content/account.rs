@@ -9,7 +9,7 @@ use super::{
 use crate::{
     base::units::{Ns, count, show_time},
     graph::{Forecast, Kind, Part},
-    report::text::{shorten, shorten_start},
+    report::text::shorten,
 };
 
 /// Times are given for a step if one phase has this share of the span.
@@ -32,6 +32,8 @@ pub struct Scale {
     unit: Unit,
     /// What a time of the whole span is multiplied by.
     factor: f64,
+    /// The share of the span in which the program had work, which is all of it except for a server.
+    working: f64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,14 +48,16 @@ enum Unit {
 impl Scale {
     pub fn of(forecast: &Forecast) -> Self {
         let span = forecast.traced_ns.max(1) as f64;
+        let working = (1.0 - forecast.idle_ns.unwrap_or(0) as f64 / span).max(f64::EPSILON);
         let least = if forecast.phases.len() == 1 { LONE_PHASE } else { ONE_PHASE };
         match forecast.main_phase() {
             Some(phase) if phase.steps > 0 && phase.span_ns as f64 >= least * span => Self {
                 unit: if forecast.idle_ns.is_some() { Unit::Request } else { Unit::Step },
                 factor: phase.step_ns as f64 / span,
+                working,
             },
-            Some(_) => Self { unit: Unit::AllPhases, factor: 1.0 },
-            None => Self { unit: Unit::Span, factor: 1.0 },
+            Some(_) => Self { unit: Unit::AllPhases, factor: 1.0, working },
+            None => Self { unit: Unit::Span, factor: 1.0, working },
         }
     }
 
@@ -81,10 +85,20 @@ impl Scale {
         }
     }
 
-    /// `79% of a step`. A server's shares are of all its time, and not of a request's.
+    /// A share of the span, as one of the time that the program had work.
+    pub fn of_work(self, share: f64) -> f64 {
+        (share / self.working).min(1.0)
+    }
+
+    /// `79% of a step`.
     pub fn share(self, share: f64) -> String {
-        let whole = if self.unit == Unit::Step { "a step" } else { "the span" };
-        format!("{} of {whole}", percent(share))
+        let whole = match self.unit {
+            Unit::Step => "a step",
+            Unit::Request => "a request",
+            Unit::AllPhases | Unit::Span if self.working < 1.0 => "the requests' time",
+            Unit::AllPhases | Unit::Span => "the span",
+        };
+        format!("{} of {whole}", percent(self.of_work(share)))
     }
 }
 
@@ -93,8 +107,7 @@ pub fn location(rank: Option<u32>, place: Option<&str>, inside: Option<&str>, mo
     let mut words: Vec<String> = rank.map(|rank| format!("rank {rank}")).into_iter().collect();
     let inside = inside.filter(|&inside| Some(inside) != place);
     let room = most - inside.map_or(0, |inside| inside.chars().count().min(SHORTEST_FUNCTION));
-    // A place ends in its line number, and a kernel's name in its template's arguments.
-    words.extend(place.map(|place| shorten_start(in_users_words(place, room), room)));
+    words.extend(place.map(|place| shorten(in_users_words(place, room), room)));
     if let Some(inside) = inside {
         let taken: usize = words.iter().map(|word| word.chars().count() + 2).sum();
         let room = most.saturating_sub(taken).max(SHORTEST_FUNCTION);
@@ -123,7 +136,14 @@ pub fn steps(forecast: &Forecast) -> String {
     }
     let span = show_time(forecast.traced_ns);
     let mut text = match (scale.unit, forecast.main_phase()) {
-        (Unit::Step | Unit::Request, Some(phase)) => {
+        (Unit::Request, Some(phase)) => {
+            format!(
+                "A request every {}, for {}{cost}.",
+                scale.time(forecast.traced_ns),
+                count(phase.steps, "request")
+            )
+        }
+        (Unit::Step, Some(phase)) => {
             format!("{}, for {}{cost}.", scale.each(forecast.traced_ns), count(phase.steps, scale.noun()))
         }
         (Unit::AllPhases, _) => format!("{span}{cost}, with {}.", phases(forecast)),
@@ -212,7 +232,7 @@ pub fn path(forecast: &Forecast, most: usize) -> Option<Chart> {
     let without = format!("{} without it", scale.noun());
     let mut table = Table::new(&["kind", "where"], &["time", "share", &without]);
     let mut bars = Vec::new();
-    for part in forecast.path.iter().take(most).filter(|part| part.share >= LEAST_SHARE) {
+    for part in forecast.path.iter().take(most).filter(|part| scale.of_work(part.share) >= LEAST_SHARE) {
         let without = part
             .gain_without
             .map(|gain| format!("{} ({})", scale.time(span_without(forecast, gain)), times(gain)));

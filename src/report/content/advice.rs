@@ -223,7 +223,11 @@ impl<'a> Adviser<'a> {
         let tried = forecast.map(|forecast| tried_for(words.fixes, forecast)).unwrap_or_default();
         // A program's owner is not told to make a change that was replayed and gains nothing.
         let is_needless = self.is_program && !tried.is_empty();
-        block.is_minor = is_needless || self.is_small(finding) || self.is_only_late(finding, words.fixes);
+        // Beside a fix and the critical path, a wait with no known cause adds nothing to act on.
+        let adds_nothing = finding.cause == Cause::Unknown
+            && forecast.is_some_and(|forecast| !forecast.path.is_empty() && forecast.best_fix().is_some());
+        block.is_minor =
+            is_needless || adds_nothing || self.is_small(finding) || self.is_only_late(finding, words.fixes);
 
         block.add(Label::What, causes::sentence(finding, self.case));
         if !is_needless {

@@ -26,7 +26,7 @@ const LONGEST_LOCATION: usize = 80;
 /// In a table's row, which should not wrap.
 const SHORT_LOCATION: usize = 42;
 const LONGEST_KERNEL: usize = 60;
-/// How many parts of the path an answer names, and the least share of any but the first.
+/// How many places an answer or a hint's line names, and the least share of any part but the first.
 const MOST_NAMED_PARTS: usize = 2;
 const LEAST_NAMED_SHARE: f64 = 0.05;
 
@@ -115,12 +115,19 @@ pub fn tried_for<'a>(fixes: &[Fix], forecast: &'a Forecast) -> Vec<&'a Gain> {
 
 fn greatest_parts(forecast: &Forecast) -> Option<String> {
     let scale = Scale::of(forecast);
-    // The profiler's own stalls are no part of the program.
-    let (kind, share) = account::kinds(forecast).into_iter().find(|&(kind, _)| kind != Kind::Profiler)?;
+    // The profiler's own stalls are no part of the program, and a server's wait for requests is no loss.
+    let is_loss = |kind| kind != Kind::Profiler && (kind != Kind::Waiting || forecast.idle_ns.is_none());
+    let (kind, share) = account::kinds(forecast).into_iter().find(|&(kind, _)| is_loss(kind))?;
     let mut named = Vec::new();
     for part in forecast.path.iter().filter(|part| part.kind == kind && !account::is_pooled(part)) {
-        if named.is_empty() || (named.len() < MOST_NAMED_PARTS && part.share >= LEAST_NAMED_SHARE) {
-            named.push(format!("{} ({})", account::part_location(part, LONGEST_KERNEL), percent(part.share)));
+        if named.is_empty()
+            || (named.len() < MOST_NAMED_PARTS && scale.of_work(part.share) >= LEAST_NAMED_SHARE)
+        {
+            named.push(format!(
+                "{} ({})",
+                account::part_location(part, LONGEST_KERNEL),
+                percent(scale.of_work(part.share))
+            ));
         }
     }
     let mut text = if kind == Kind::Kernel {
@@ -188,12 +195,8 @@ fn rate_of_requests(forecast: &Forecast) -> Option<String> {
 
 /// `model.py:18, aten::nonzero waits for the GPU`.
 pub fn blocker(blocker: &Blocker) -> String {
-    format!("{} {}", blocker_location(blocker, LONGEST_LOCATION), blocker.why.describe())
-}
-
-fn blocker_location(blocker: &Blocker, most: usize) -> String {
-    let place = location(None, blocker.place.as_deref(), blocker.inside.as_deref(), most);
-    if place.is_empty() { "the step".to_owned() } else { place }
+    let place = location(None, blocker.place.as_deref(), blocker.inside.as_deref(), LONGEST_LOCATION);
+    format!("{} {}", if place.is_empty() { "the step" } else { &place }, blocker.why.describe())
 }
 
 /// Where a fix has most to change, if the trace says.
@@ -226,7 +229,8 @@ pub fn gains(forecast: &Forecast) -> Option<Chart> {
         if let Some(first) = gain.blocked_by.first() {
             place = match gain.fixes[..] {
                 [_] => {
-                    format!("blocked by {}", blocker_location(first, SHORT_LOCATION - "blocked by ".len()))
+                    let place = first.place.as_deref().or(first.inside.as_deref()).unwrap_or("the step");
+                    format!("blocked by {}", location(None, Some(place), None, SHORT_LOCATION))
                 }
                 _ => format!("blocked: {place}"),
             };
@@ -252,8 +256,13 @@ pub fn evidence(hint: &Hint, forecast: &Forecast) -> String {
 }
 
 pub fn hint_line(hint: &Hint, forecast: &Forecast) -> String {
-    let place = hint.places.first().map(|place| location(None, Some(place), None, SHORT_LOCATION));
-    let place = place.map(|place| format!(", at {place}")).unwrap_or_default();
+    let places = hint
+        .places
+        .iter()
+        .take(MOST_NAMED_PARTS)
+        .map(|place| location(None, Some(place), None, SHORT_LOCATION));
+    let places: Vec<String> = places.collect();
+    let place = if places.is_empty() { String::new() } else { format!(", at {}", places.join(" and ")) };
     format!("Hint, {}: {}{place}.", hint.name, evidence(hint, forecast))
 }
 

@@ -88,6 +88,8 @@ fn at_site(
     let (needs, text) = signs.choose(recipes::for_fix(fix));
     let (gain, after) = forecast.gain_of(fix).map_or((1.0, forecast.baseline_ns), |it| (it.gain, it.span_ns));
     // Between them the workers must do the loading in the time that is left, with one to spare.
+    // The loading may be spread over several lines, so it is at least what the fix saves.
+    let time = time.max(forecast.baseline_ns - after);
     let workers = (time as f64 / after.max(1) as f64).ceil() + 1.0;
     let text = text
         .replace("{workers}", &workers.to_string())
@@ -145,6 +147,7 @@ impl<'a> Signs<'a> {
     fn holds(&self, sign: Sign, library: Option<Library>) -> bool {
         match sign {
             Sign::Uses(wanted) => library == Some(wanted),
+            Sign::At(parts) => any_has(self.place.as_slice(), parts),
             Sign::In(parts) => any_has(self.inside.or(self.place).as_slice(), parts),
             Sign::InLibrary => self.inside.is_some(),
             Sign::Calls(parts) => any_has(self.function.as_slice(), parts),

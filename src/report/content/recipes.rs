@@ -7,7 +7,7 @@
 use super::causes::{EXPLICIT_LOADS, LOAD_EAGERLY, WARM_UP};
 use crate::graph::{Fix, HintName, Kind};
 use Library::{CuPy, Cublas, Cufft, Jax, Numba, PyTorch, Thrust};
-use Sign::{Calls, Doing, Has, In, InLibrary, Launches, Uses};
+use Sign::{At, Calls, Doing, Has, In, InLibrary, Launches, Uses};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Library {
@@ -64,6 +64,8 @@ pub const NATIVE_LIBRARIES: &[(Library, &[&str])] = &[
 #[derive(Debug, Clone, Copy)]
 pub enum Sign {
     Uses(Library),
+    /// The user's own file, line and function.
+    At(&'static [&'static str]),
     /// The library function, or the operator or range that a profiler names.
     In(&'static [&'static str]),
     /// The place had called some library function, so what happens there is not the user's own call.
@@ -89,6 +91,10 @@ const HOST_MEMORY: Sign =
 
 const MORE_WORKERS: &str = "The DataLoader has workers, and the loop waits for them: give it about {gain} as many, \
                             or make each sample cheaper to load.";
+const ADD_WORKERS: &str = "Load in worker processes: it takes about num_workers={workers}, with persistent_workers=True. \
+                           If the data fits in memory, build the batches once instead.";
+const KEEP_JAX_ARRAYS: &str = "Keep results as JAX arrays, and fetch them (jax.device_get, float(), print) after the \
+                               loop, or every so many steps.";
 const DEVICE_POINTER_MODE: &str = "cuBLAS waits to hand a scalar to the host: set CUBLAS_POINTER_MODE_DEVICE with \
                                    cublasSetPointerMode, and keep the scalars on the GPU.";
 
@@ -194,11 +200,24 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             ),
             (&[In(&["_MultiProcessingDataLoaderIter"])], MORE_WORKERS),
             (&[LOADER, Doing(Kind::Waiting)], MORE_WORKERS),
+            (&[LOADER], ADD_WORKERS),
             (
-                &[LOADER],
-                "Load in worker processes: it takes about num_workers={workers}, with persistent_workers=True. \
-                If the data fits in memory, build the batches once instead.",
+                &[Uses(PyTorch), In(&["Trainer."]), Doing(Kind::Waiting)],
+                "The trainer waits, most likely for its DataLoader's workers: give it about {gain} as many, or make \
+                 each sample cheaper to load.",
             ),
+            (
+                &[Uses(PyTorch), In(&["generate"]), Doing(Kind::Host)],
+                "That is Python running the model token by token, which no other thread can do ahead: use a \
+                 static cache with torch.compile, or generate for a larger batch.",
+            ),
+            (
+                &[Uses(PyTorch), In(&[".forward", ".backward"]), Doing(Kind::Host)],
+                "That is Python running the model, which no other thread can do ahead: use torch.compile, or \
+                 a larger batch.",
+            ),
+            (&[Uses(PyTorch), At(&["in __getitem__", "in collate"])], ADD_WORKERS),
+            (&[In(&["jax.device_get"])], KEEP_JAX_ARRAYS),
             (
                 &[Doing(Kind::Io)],
                 "The thread reads or writes a file: read ahead, or write behind, on another thread.",
@@ -209,7 +228,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 faster, or ask it earlier.",
             ),
             (
-                &[Uses(Jax), In(&["grad", "jax.numpy", "Module.apply", "optax."])],
+                &[Uses(Jax), In(&["grad", "jax.numpy", "__call__", "Module.apply", "optax."])],
                 "That is JAX dispatching \
                 operations one by one: put the whole step in one jax.jit.",
             ),
@@ -251,7 +270,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 turn that off or keep more on the GPU.",
             ),
             (
-                &[Uses(PyTorch), In(&[".py:"])],
+                &[Uses(PyTorch), At(&[".py:"])],
                 "PyTorch gives its cached memory back there: the line or a library beneath it clears \
                 the cache, memory is nearly full, or PYTORCH_NO_CUDA_MEMORY_CACHING is set. Let it keep the memory.",
             ),
@@ -324,11 +343,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             ),
             (&[Uses(PyTorch), Calls(&["DeviceSynchronize"])], DROP_SYNCHRONIZE),
             (&[Uses(PyTorch)], KEEP_ON_GPU),
-            (
-                &[Uses(Jax)],
-                "Keep results as JAX arrays, and fetch them (jax.device_get, float(), print) after the \
-                loop, or every so many steps.",
-            ),
+            (&[Uses(Jax)], KEEP_JAX_ARRAYS),
             (
                 &[Uses(CuPy)],
                 "Keep results as CuPy arrays: .get(), float() and an `if` on an array all wait. Read them \
