@@ -19,6 +19,7 @@ use crate::{
         keyword::Keyword,
         units::{MIB, Ns, tidy},
     },
+    hardware::device::{DeviceProps, LaunchConfig},
     import::meanings::{self, KernelFamily},
     trace::{Direction, NameId, Op, OpId, OpKind},
 };
@@ -47,14 +48,18 @@ pub fn find(path: &Path, replay: &Replay<'_>, span: Ns, baseline: Ns) -> Vec<Hin
 
     let mut hints = Vec::new();
     for &name in HintName::ALL {
+        // A server's batch is what its requests bring.
+        if name == HintName::LargerBatch && replay.idle() > 0 {
+            continue;
+        }
         let Some((picked, least_share)) = pick(name, basis, &families, busy) else { continue };
         let time_of = |op: OpId| {
             let OpTime { on_gpu, issuing, preparing } = path.by_op[op];
             f64::from(match name {
                 HintName::LargerBatch => issuing,
                 HintName::Fuse => preparing + issuing + on_gpu,
-                HintName::LessTransfer => issuing + on_gpu,
-                HintName::TensorCores | HintName::LargerGrid => on_gpu,
+
+                HintName::TensorCores | HintName::LargerGrid | HintName::LessTransfer => on_gpu,
             })
         };
         let ops = || trace.ops.ids().filter(|&op| picked[op]);
@@ -102,14 +107,13 @@ fn pick(
             let has_them = trace.device.as_ref()?.capability >= TENSOR_CORES_FROM;
             has_them.then(|| (all(&|op| is(op, KernelFamily::PlainF32Product)), LEAST_SHARE))
         }
-        HintName::LargerBatch => {
-            (gpu_used(basis) < MOSTLY_EMPTY * span).then(|| (all(&Op::is_kernel), LEAST_SHARE))
-        }
+        HintName::LargerBatch => (gpu_used(basis, sharing::load_of) < MOSTLY_EMPTY * span)
+            .then(|| (all(&Op::is_kernel), LEAST_SHARE)),
         HintName::LargerGrid => {
             let few = (MOSTLY_EMPTY * f64::from(trace.device.as_ref()?.sms)) as u64;
             let is_narrow = |op: &Op| trace.config(op).is_some_and(|config| config.blocks < few);
             let picked = all(&|op| op.length() > RELEASE && is_narrow(op) && !trace.is_collective(op));
-            (gpu_used(basis) < MOSTLY_EMPTY * span).then_some((picked, LEAST_SHARE))
+            (gpu_used(basis, sharing::sms_of) < MOSTLY_EMPTY * span).then_some((picked, LEAST_SHARE))
         }
         HintName::LessTransfer => {
             let bytes = |wanted| {
@@ -128,10 +132,10 @@ fn pick(
 }
 
 /// The time for which the kernels would take all of one GPU.
-fn gpu_used(basis: &Basis<'_>) -> f64 {
+fn gpu_used(basis: &Basis<'_>, share_of: fn(&LaunchConfig, &DeviceProps) -> f64) -> f64 {
     let trace = basis.trace();
     let loads: Vec<f64> =
-        trace.configs.iter().map(|config| sharing::load_of(config, &basis.hardware.device)).collect();
+        trace.configs.iter().map(|config| share_of(config, &basis.hardware.device)).collect();
     let load = |op: &Op| op.config.map_or(1.0, |config| loads[config.index()]);
     let used: f64 =
         trace.ops.iter().filter(|op| op.is_kernel()).map(|op| load(op) * op.length() as f64).sum();
@@ -145,9 +149,12 @@ fn gpu_used(basis: &Basis<'_>) -> f64 {
 fn chains(graph: &Graph<'_>, is_fusable: impl Fn(&Op) -> bool) -> Picked {
     let ops = &graph.trace.ops;
     let mut picked = Picked::filled(false, ops.len());
-    for pair in graph.activity.order.iter().flat_map(|stream| stream.windows(2)) {
-        if is_fusable(&ops[pair[0]]) && is_fusable(&ops[pair[1]]) {
-            (picked[pair[0]], picked[pair[1]]) = (true, true);
+    for stream in &graph.activity.order {
+        let kernels = stream.iter().copied().filter(|&op| ops[op].is_kernel());
+        for (one, next) in kernels.clone().zip(kernels.skip(1)) {
+            if is_fusable(&ops[one]) && is_fusable(&ops[next]) {
+                (picked[one], picked[next]) = (true, true);
+            }
         }
     }
     picked

@@ -19,7 +19,7 @@ use super::{
 use crate::{
     base::{ids::IdVec, units::Ns},
     trace::{
-        Call, NameId, Op, OpId, OpKind, ThreadId, Trace,
+        Call, CallKind, NameId, Op, OpId, OpKind, ThreadId, Trace,
         intervals::{Interval, length},
     },
 };
@@ -130,6 +130,7 @@ pub fn find(graph: &Graph<'_>, window: &Window) -> Path {
         beginning: 0,
         now: 0,
         weight: 1.0,
+        next_op: None,
     };
     for part in &window.parts {
         walk.through(part);
@@ -205,6 +206,8 @@ struct Walk<'a> {
     beginning: Ns,
     now: Ns,
     weight: f64,
+    /// The kernel that the host launches next.
+    next_op: Option<OpId>,
 }
 
 impl Walk<'_> {
@@ -302,7 +305,16 @@ impl Walk<'_> {
     fn spend_in_call(&mut self, id: HostId, since: Ns) {
         if let Some(call) = self.graph.call(id) {
             let time = self.spend(Item::of_call(self.graph.trace, call), since);
-            if let Some(&op) = self.graph.ops(id).first() {
+            self.next_op = self
+                .graph
+                .ops(id)
+                .first()
+                .copied()
+                .filter(|&op| self.graph.trace.ops[op].is_kernel())
+                .or(self.next_op);
+            if let Some(op) =
+                self.next_op.filter(|_| call.kind != CallKind::Sync && !call.kind.does_own_work())
+            {
                 self.by_op[op].issuing += time;
             }
         }
@@ -330,10 +342,10 @@ impl Walk<'_> {
         let gap = graph.gap(id).unwrap_or((self.beginning.min(start), start));
         let mut pieces = Vec::new();
         Item::before_call(graph, id, gap, |piece, item| pieces.push((piece.0, item)));
-        let place = graph.call(id).and_then(|call| call.place);
+        let place = self.next_op.and_then(|op| graph.trace.call(&graph.trace.ops[op])?.place);
         for (since, item) in pieces.into_iter().rev() {
             let time = self.spend(item, since);
-            let Some(&op) = graph.ops(id).first().filter(|_| item.kind == Kind::Host) else { continue };
+            let Some(op) = self.next_op.filter(|_| item.kind == Kind::Host) else { continue };
             if length(gap) <= graph.gaps.issuing.limit {
                 self.by_op[op].issuing += time;
             } else if item.place == place {

@@ -21,7 +21,7 @@ use crate::{
         units::{MIB, Ns, show_time},
     },
     hardware::variables::default_connections,
-    trace::{CallKind, Cause, Direction, OpKind},
+    trace::{Cause, Direction, OpKind},
 };
 
 /// PyTorch's profiler makes issuing work up to twice as slow, and with stacks or several threads somewhat more.
@@ -379,9 +379,7 @@ fn correct(basis: &Basis<'_>, timings: &mut Timings, correction: Correction) {
 }
 
 fn only_issues(basis: &Basis<'_>, call: &CallTiming, next_op_is_pageable: bool) -> bool {
-    use CallKind::{Alloc, Free, Load, Query, SetUp};
-    let does_own_work =
-        basis.call(call).is_none_or(|call| matches!(call.kind, Alloc | Free | Load | Query | SetUp));
+    let does_own_work = basis.call(call).is_none_or(|call| call.kind.does_own_work());
     let stages_bytes = next_op_is_pageable && !call.ops.is_empty();
     !stages_bytes && !does_own_work && call.awaits == Awaits::Nothing
 }

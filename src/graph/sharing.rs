@@ -120,12 +120,16 @@ fn room_of(config: &LaunchConfig, device: &DeviceProps) -> f64 {
     (config.blocks as f64 / device.wave(config).max(1) as f64).min(1.0)
 }
 
+/// The share of the SMs for which a grid has blocks.
+pub fn sms_of(config: &LaunchConfig, device: &DeviceProps) -> f64 {
+    (config.blocks as f64 / f64::from(device.sms)).min(1.0)
+}
+
 /// How much of the GPU's arithmetic, or of its memory bus, a grid can use.
 pub fn load_of(config: &LaunchConfig, device: &DeviceProps) -> f64 {
-    let sms_used = (config.blocks as f64 / f64::from(device.sms)).min(1.0);
     let warps = config.blocks as f64 * f64::from(config.warps_per_block());
     let filled = warps / (FILLING_WARPS * f64::from(device.sms));
-    filled.min(sms_used).max(room_of(config, device))
+    filled.min(sms_of(config, device)).max(room_of(config, device))
 }
 
 /// How much of one resource is taken.

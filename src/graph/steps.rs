@@ -37,6 +37,8 @@ const MINOR_PART: Ns = 50;
 const SLOW_STEP: f64 = 1.5;
 /// Warming up takes at most one step in this many.
 const WARM_UP_PART: usize = 4;
+/// A loop of up to this many steps, before a longer one, warms up for that.
+const MOST_WARM_UP_STEPS: usize = 3;
 /// The phases stand for the run only if they have one part in this many of its kernels' time.
 const SMALLEST_PART: Ns = 3;
 
@@ -72,10 +74,22 @@ pub(super) struct Loop {
     /// When its work ran.
     time: Interval,
     step: Ns,
+    /// The launches of a step, of the kind that a recording counts between its bursts.
+    kernels_per_step: f64,
+    /// Most of its time is in steps that load code.
+    mostly_loads: bool,
     has_kernels: bool,
-    /// It only copies, or one line of it allocates and never frees.
+    /// It only copies, or is of one line that mostly does, or that allocates and never frees.
     fills_memory: bool,
     meets_host: bool,
+}
+
+impl Loop {
+    fn warms_up_for(&self, later: &Self) -> bool {
+        let is_brief = self.starts.len() <= MOST_WARM_UP_STEPS && later.starts.len() > self.starts.len();
+        let is_lesser = self.launches < later.launches && (self.mostly_loads || self.fills_memory);
+        !later.fills_memory && (is_brief || is_lesser)
+    }
 }
 
 #[derive(Default)]
@@ -157,13 +171,16 @@ impl Steps {
         for (index, found) in self.loops.iter().enumerate() {
             let next = self.loops.get(index + 1).filter(|_| found.joins_next);
             let time = (found.time.0, next.map_or(found.time.1, |next| next.time.0.max(found.time.0)));
-            let counted = trace.counted.iter().filter(|counted| (time.0..time.1).contains(&counted.start));
-            let launches: u64 = counted.clone().map(|counted| counted.launches).sum();
-            let paused: Ns =
-                counted.filter(|counted| counted.launches == 0).map(|pause| pause.end - pause.start).sum();
+            let issued = (found.starts[0], next.map_or(found.end, |next| next.starts[0]));
+            let (counted, paused) = counted_in(trace, issued);
             let mut steps = found.starts.len();
-            if launches > 0 {
-                steps += (launches as f64 / launches_per_step(trace, found)).round() as usize;
+            if counted > 0.0 {
+                let recorded = trace
+                    .calls
+                    .iter()
+                    .filter(|call| call.is_counted() && (issued.0..issued.1).contains(&call.start));
+                steps = steps
+                    .max(((recorded.count() as f64 + counted) / found.kernels_per_step).round() as usize);
             }
             phases.push(Phase {
                 from_ns: time.0 - self.origin,
@@ -176,12 +193,11 @@ impl Steps {
     }
 }
 
-fn launches_per_step(trace: &Trace, found: &Loop) -> f64 {
-    let launches = trace
-        .calls
-        .iter()
-        .filter(|call| call.is_counted() && (found.starts[0]..found.end).contains(&call.start));
-    launches.count().max(1) as f64 / found.starts.len() as f64
+/// How many launches were only counted in a time, and how long the pauses among those were.
+fn counted_in(trace: &Trace, (from, to): Interval) -> (f64, Ns) {
+    let counted = trace.counted.iter().filter(|counted| (from..to).contains(&counted.start));
+    let pauses = counted.clone().filter(|counted| counted.launches == 0);
+    (counted.map(|counted| counted.launches as f64).sum(), pauses.map(|pause| pause.end - pause.start).sum())
 }
 
 /// In the order in which they were issued.
@@ -279,6 +295,12 @@ impl Anchor {
     }
 }
 
+#[derive(Clone, Copy)]
+struct Length {
+    time: Ns,
+    is_recorded: bool,
+}
+
 struct Finder<'a> {
     trace: &'a Trace,
     counted: Intervals,
@@ -340,29 +362,62 @@ impl Finder<'_> {
         Some(lane)
     }
 
+    /// The time from each start to the next, and the kernels of a step. A time that was in part only counted
+    /// is that of several steps, and this is their mean.
+    fn lengths<'b>(
+        &self,
+        starts: &[&Launch],
+        launches: impl Fn(usize) -> &'b [Launch],
+    ) -> Option<(Vec<Length>, f64)> {
+        let steps = 0..starts.len().checked_sub(1)?;
+        let time = |step: usize| (starts[step].time.0, starts[step + 1].time.0.max(starts[step].time.0));
+        let kernels = |step: usize| launches(step).iter().filter(|launch| launch.is_kernel).count() as Ns;
+        let is_recorded =
+            |&step: &usize| self.counted.length_within((starts[step].issued, starts[step + 1].issued)) == 0;
+        let per_step = median_time(steps.clone().filter(is_recorded).map(kernels).collect())?.max(1) as f64;
+
+        let length = |step: usize| {
+            if is_recorded(&step) {
+                return Length { time: intervals::length(time(step)), is_recorded: true };
+            }
+            let (counted, paused) = counted_in(self.trace, (starts[step].issued, starts[step + 1].issued));
+            let count = ((kernels(step) as f64 + counted) / per_step).max(1.0);
+            Length {
+                time: ((intervals::length(time(step)) - paused).max(0) as f64 / count) as Ns,
+                is_recorded: false,
+            }
+        };
+        Some((steps.map(length).collect(), per_step))
+    }
+
     /// The loop without its warm-up. `starts` are the anchor's launches among `launches`.
     fn settled(&self, anchor: u32, starts: &[&Launch], launches: &[Launch]) -> Option<Loop> {
         let from = |launch: &Launch| launches.partition_point(|other| other.issued < launch.issued);
-        let recorded = |pair: &[&Launch]| {
-            let time = (pair[0].time.0, pair[1].time.0.max(pair[0].time.0));
-            (self.counted.length_within(time) == 0).then(|| intervals::length(time))
-        };
-        let lengths: Vec<Option<Ns>> = starts.windows(2).map(recorded).collect();
-        let slow = (SLOW_STEP * median_time(lengths.iter().flatten().copied().collect())? as f64) as Ns;
+        let own_launches = |step: usize| &launches[from(starts[step])..from(starts[step + 1])];
+        let (lengths, kernels_per_step) = self.lengths(starts, own_launches)?;
+        let times = |lengths: &[Length]| lengths.iter().map(|length| length.time).collect::<Vec<Ns>>();
+        let slow = (SLOW_STEP * median_time(times(&lengths))? as f64) as Ns;
 
         // A slow step near the start is warming up if it shows that, or if nothing like it comes again.
         let early = (lengths.len() / WARM_UP_PART).max(1).min(lengths.len() - 1);
-        let slowest_later = lengths[early..].iter().flatten().copied().max().unwrap_or(0);
+        let slowest_later = times(&lengths[early..]).into_iter().max()?;
         let is_warm_up = |&step: &usize| {
-            let own = &launches[from(starts[step])..from(starts[step + 1])];
-            let sets_up = own.iter().any(|launch| launch.is_first_of_kernel || launch.follows_load);
-            let length = lengths[step].unwrap_or(0);
+            let sets_up =
+                own_launches(step).iter().any(|launch| launch.is_first_of_kernel || launch.follows_load);
+            let length = lengths[step].time;
             length > slow && (length > 2 * slowest_later || (sets_up && length > slowest_later))
         };
         let first = (0..early).rfind(is_warm_up).map_or(0, |step| step + 1);
 
         let own = launches.get(from(starts[first])..).filter(|own| !own.is_empty())?;
-        let lengths: Vec<Ns> = lengths[first..].iter().flatten().copied().collect();
+        let loading = (first..lengths.len())
+            .filter(|&step| own_launches(step).iter().any(|launch| launch.follows_load));
+        let mostly_loads =
+            2 * loading.map(|step| lengths[step].time).sum::<Ns>() > times(&lengths[first..]).iter().sum();
+        let mut lengths = lengths[first..].to_vec();
+        if lengths.iter().any(|length| length.is_recorded) {
+            lengths.retain(|length| length.is_recorded);
+        }
         let count = |is: fn(&Launch) -> bool| launches.iter().filter(|launch| is(launch)).count();
         let has_one_place = launches.iter().all(|launch| launch.place == launches[0].place);
         let has_kernels = launches.iter().any(|launch| launch.is_kernel);
@@ -374,9 +429,12 @@ impl Finder<'_> {
             anchor,
             launches: own.len(),
             time: intervals::hull(own.iter().map(|launch| launch.time)),
-            step: lengths.iter().sum::<Ns>().checked_div(lengths.len() as Ns)?,
+            step: times(&lengths).iter().sum::<Ns>() / lengths.len() as Ns,
+            kernels_per_step,
+            mostly_loads,
             has_kernels,
-            fills_memory: !has_kernels || (has_one_place && grows),
+            fills_memory: !has_kernels
+                || (has_one_place && (grows || 2 * count(|launch| launch.is_kernel) < launches.len())),
             meets_host: 2 * count(|launch| launch.meets_host) >= starts.len(),
         })
     }
@@ -478,6 +536,20 @@ fn last_step_end(lane: &[Launch], anchors: &[Anchor], anchor: &Anchor, positions
 
 /// Loading weights and filling them are loops too.
 fn drop_set_up_loops(loops: &mut Vec<Loop>) {
+    // So are the few steps that warm a model up before it is captured, and compiling its parts one by one.
+    let mut seen = FxHashSet::default();
+    let is_new: Vec<bool> = loops.iter().map(|found| seen.insert(found.anchor)).collect();
+    let mut warm_ups = (0..loops.len())
+        .map(|index| {
+            let mut later = (index + 1..loops.len()).map(|other| (&loops[other], is_new[other]));
+            let is_once =
+                is_new[index] && later.clone().all(|(other, _)| other.anchor != loops[index].anchor);
+            is_once && later.any(|(other, is_new)| is_new && loops[index].warms_up_for(other))
+        })
+        .collect::<Vec<bool>>()
+        .into_iter();
+    loops.retain(|_| warm_ups.next() == Some(false));
+
     let mut totals = FxHashMap::<u32, (Ns, Ns)>::default();
     for found in loops.iter() {
         let total = totals.entry(found.anchor).or_default();

@@ -1,5 +1,7 @@
 //! What the names of libraries' functions and kernels tell the diagnosis.
 
+/// The name of the call that stands for a wait which a library makes by itself.
+pub const LIBRARY_SYNC: &str = "the library's own wait";
 /// Parts of the names of PyTorch's own operators and ranges. Their time is a part of issuing a step.
 const OPERATORS: &[&str] = &["::", "Optimizer.", "Backward", "Torch"];
 /// Of the functions in which a thread waits for workers that prepare its input,
@@ -8,6 +10,9 @@ const WORKERS: &[&str] =
 /// and of those in which it waits for a message, in lower case.
 const MESSAGES: &[&str] =
     &["queue.get", "socket", "selector", "asyncio", "run_forever", "recv", "accept", "uvicorn", "grpc"];
+/// Of those in which JAX waits for the GPU, with no CUDA call.
+const GPU_WAITS: &[&str] =
+    &["device_get", "block_until_ready", "ArrayImpl._value", "ArrayImpl.__", "ArrayImpl.item"];
 /// Of what makes or destroys a plan, a handle or a module.
 const SET_UPS: &[&str] = &[
     "cufftPlan",
@@ -65,6 +70,15 @@ pub fn awaited_in(function: &str) -> Option<Awaited> {
     } else {
         has_any(&function.to_lowercase(), MESSAGES).then_some(Awaited::Message)
     }
+}
+
+pub fn waits_for_gpu(function: &str) -> bool {
+    has_any(function, GPU_WAITS)
+}
+
+/// A graph that is updated is still captured each time.
+pub fn is_part_of_update(function: &str) -> bool {
+    has_any(function, &["Capture", "ExecUpdate", "GraphDestroy"])
 }
 
 /// Whether a function makes or destroys something that could be kept.

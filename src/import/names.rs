@@ -1,5 +1,6 @@
 //! What the names in a trace mean, and their short forms.
 
+use super::meanings::LIBRARY_SYNC;
 use crate::trace::{CallKind, OWN_CODE};
 
 /// The runtime's, the driver's and HIP's. `cuda` must be tried before `cu`.
@@ -83,7 +84,11 @@ pub fn short_function(name: &str) -> &str {
 /// The kind of a function of the runtime or the driver.
 pub fn call_kind(function: &str) -> CallKind {
     let Some(name) = API_PREFIXES.iter().find_map(|api| function.strip_prefix(api)) else {
-        return if function == OWN_CODE { CallKind::HostWork } else { CallKind::Other };
+        return match function {
+            OWN_CODE => CallKind::HostWork,
+            LIBRARY_SYNC => CallKind::Sync,
+            _ => CallKind::Other,
+        };
     };
     let allocates = starts_with_any(name, ALLOCATIONS);
     let frees = starts_with_any(name, FREES);

@@ -58,6 +58,11 @@ impl CallKind {
         matches!(self, Self::Launch | Self::GraphLaunch | Self::Copy | Self::BlockingCopy | Self::Memset)
     }
 
+    /// Whether such a call takes its time for something other than issuing work, or waiting for it.
+    pub fn does_own_work(self) -> bool {
+        matches!(self, Self::Alloc | Self::Free | Self::Load | Self::Query | Self::SetUp)
+    }
+
     pub fn is_cuda(self) -> bool {
         !matches!(self, Self::HostWork | Self::Barrier | Self::Lock | Self::Unlock | Self::Arrival)
     }

@@ -37,8 +37,9 @@ pub const RULE: Rule = Rule {
 const LEAST_KERNELS: usize = 4;
 /// To choose a stream and launch a graph in it takes a program this many times as long as to issue a kernel.
 const GRAPH_LAUNCH_IN_LAUNCHES: f64 = 1.5;
-/// Up to one of a step's kernels in this many can stay outside its graph, as those of a log line do.
+/// Up to one of a step's kernels in this many can stay outside its graph, as those of a log line do, up to a limit.
 const OUTSIDE_PART: usize = 10;
+const MOST_OUTSIDE: usize = 40;
 /// A program can keep a graph for each of this many forms of its step.
 const MOST_FORMS: usize = 3;
 const MOST_BLOCKERS: usize = 5;
@@ -94,9 +95,7 @@ fn obstacle(basis: &Basis<'_>, timings: &Timings, timing: &CallTiming) -> Option
     match call.kind {
         CallKind::Sync => Some(Obstacle::Sync),
         _ if ops.iter().any(|op| op.is_pageable) => Some(Obstacle::PageableCopy),
-        CallKind::Alloc | CallKind::Free | CallKind::Load | CallKind::Query | CallKind::SetUp => {
-            Some(Obstacle::NotCapturable)
-        }
+        kind if kind.does_own_work() => Some(Obstacle::NotCapturable),
         CallKind::Barrier | CallKind::Lock | CallKind::Unlock | CallKind::Arrival => {
             Some(Obstacle::NotCapturable)
         }
@@ -204,7 +203,7 @@ fn inside_step(basis: &Basis<'_>, timings: &Timings, step: Range<usize>) -> Vec<
     let is_kernel = |&call: &usize| {
         timings.ops[timings.calls[call].ops.clone()].iter().any(|op| basis.op(op).is_kernel())
     };
-    let few = LEAST_KERNELS.max(step.clone().filter(is_kernel).count() / OUTSIDE_PART);
+    let few = (step.clone().filter(is_kernel).count() / OUTSIDE_PART).clamp(LEAST_KERNELS, MOST_OUTSIDE);
     let mut breaks: Vec<Break> = Vec::new();
     let (mut kernels, mut leading, mut last_kernel) = (0, None, None);
     for index in step.clone() {

@@ -38,6 +38,7 @@ pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
     let mut counts = FxHashMap::<SetUpCall, usize>::default();
     for call in &trace.calls {
         let is_set_up = matches!(call.kind, CallKind::Query | CallKind::SetUp) || sets_up[call.name];
+        let is_set_up = is_set_up && !meanings::is_part_of_update(trace.name(call.name));
         if call.kind.is_cuda() && (is_set_up || call.inside.is_some_and(|inside| sets_up[inside])) {
             *counts.entry((call.name, call.place, call.inside)).or_default() += 1;
         }

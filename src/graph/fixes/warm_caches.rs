@@ -31,7 +31,7 @@ pub fn warm_up_after(removed: &[(usize, Ns)], basis: &Basis<'_>, timings: &mut T
         let Some(call) = basis.call(&timings.calls[index]) else { continue };
         let cold_time = cold_times.entry(basis.trace().threads[call.thread].process).or_default();
         if let Some((_, time)) = removed.next_if(|&&(call, _)| call == index) {
-            *cold_time = (time / COLD_PART).max(*cold_time);
+            *cold_time += time / COLD_PART;
         }
         let Some(&warm) =
             like(basis, timings, index).filter(|_| *cold_time > 0).and_then(|like| warm_times.get(&like))

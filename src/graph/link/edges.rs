@@ -169,7 +169,7 @@ impl Linker<'_, '_> {
             _ => {
                 let own =
                     self.threads[call.thread].last_submitted.filter(|&op| self.had_ended(Some(op), call));
-                if let Some(op) = releaser.or(own) {
+                if let Some(op) = releaser.or_else(|| self.graph.ended_during(id, call.start)).or(own) {
                     self.graph.await_op(id, op);
                 }
             }

@@ -3,11 +3,13 @@
 //! What the trace recorded decides. Where it has nothing, only the length can, and a length near the limit
 //! counts in part as each, so that no answer jumps.
 
+use rustc_hash::FxHashMap;
+
 use super::{
     Graph, HostId, median_up_to,
     tolerances::{
-        FEWEST_WAITS, JITTER, LEAST_ISSUING_LIMIT, LONG_SILENCE, MOST_ISSUING_LIMIT, OPERATOR_ISSUING_LIMIT,
-        PACING_PART, SURELY_ISSUING, USUAL_GAPS_IN_WORK,
+        FEWEST_WAITS, JITTER, LEAST_ISSUING_LIMIT, LONG_SILENCE, MEAN_LAUNCHES_IN_WORK, MOST_ISSUING_LIMIT,
+        OPERATOR_ISSUING_LIMIT, PACING_PART, SLOWEST_OPERATOR, SURELY_ISSUING, USUAL_GAPS_IN_WORK,
     },
 };
 use crate::{
@@ -15,7 +17,7 @@ use crate::{
     graph::account::Kind,
     import::meanings::{self, Awaited},
     trace::{
-        Call, CallKind, HostState, HostTime, NameId, ThreadId, Trace,
+        Call, CallKind, HostState, HostTime, NameId, Thread, ThreadId, Trace,
         intervals::{Interval, Intervals, length},
     },
 };
@@ -34,8 +36,9 @@ pub struct Label {
 enum Meaning {
     /// It may be issuing or work.
     Open,
-    /// An operator of the framework.
-    Operator,
+    /// An operator of the framework, or a function that launches kernels from this line. It has its own limit
+    /// of issuing.
+    Operator(Ns),
     Work,
     /// A wait for other threads or processes that prepare the input.
     Input,
@@ -64,6 +67,8 @@ impl Label {
 pub enum Silence {
     Working,
     Waiting,
+    /// It is a library's thread, which only does what the program's own give it.
+    Idle,
     /// It was at a line or in a range of the program's own, in a state that is not known.
     InOwnCode,
     Unexplained,
@@ -92,6 +97,8 @@ pub struct Split {
 pub struct Gaps {
     /// For each thread, in time order.
     labels: IdVec<ThreadId, Vec<Label>>,
+    /// For a thread that the recorder never saw in the user's code, the one of its process that it saw there most.
+    works_for: IdVec<ThreadId, Option<ThreadId>>,
     pub stalls: Intervals,
     pub issuing: Issuing,
 }
@@ -103,8 +110,10 @@ impl Gaps {
             trace.host_times.iter().filter(|time| matches!(time.state, HostState::Running | HostState::Io));
         let working: Intervals =
             working.filter(|time| time.place.is_some()).map(|time| (time.start, time.end)).collect();
+        let limits = issuing_limits(trace);
         for time in &trace.host_times {
-            labels[time.thread].push(sampled(trace, time, &working));
+            let limit = limits.get(&(time.place, time.inside)).copied();
+            labels[time.thread].push(sampled(trace, time, limit, &working));
         }
         let is_sampled: IdVec<ThreadId, bool> = labels.iter().map(|labels| !labels.is_empty()).collect();
         for call in
@@ -117,7 +126,12 @@ impl Gaps {
             labels.sort_by_key(|label| label.time.1);
             forget_input_unless_pacing(labels, span);
         }
-        Self { labels, stalls: trace.stalls.iter().copied().collect(), issuing: Issuing::default() }
+        Self {
+            labels,
+            works_for: library_threads(trace),
+            stalls: trace.stalls.iter().copied().collect(),
+            issuing: Issuing::default(),
+        }
     }
 
     /// Cuts a time of a thread's into pieces, each with its label if it has one.
@@ -147,9 +161,12 @@ impl Gaps {
 
     /// `other_ended` is when the other thread's last call ended.
     pub fn silence(&self, thread: ThreadId, time: Interval, other_ended: Ns) -> Silence {
+        if self.works_for[thread].is_some() {
+            return Silence::Idle;
+        }
         let (mut working, mut waiting, mut in_own_code) = (0, 0, 0);
         self.pieces(thread, (time.0, other_ended), |piece, label| match label {
-            Some(Label { state: HostState::Unknown, meaning: Meaning::Operator, .. }) | None => {}
+            Some(Label { state: HostState::Unknown, meaning: Meaning::Operator(_), .. }) | None => {}
             Some(Label { state: HostState::Unknown, .. }) => in_own_code += length(piece),
             Some(Label { state: HostState::Waiting, .. }) => waiting += length(piece),
             Some(_) => working += length(piece),
@@ -171,14 +188,16 @@ impl Gaps {
         let stalled = self.stalls.length_within(time);
         let mut split = Split { stalled, ..Split::default() };
         let mut rest = length(time) - stalled;
-        let mut limit = limit;
+        let (mut in_operator, mut operator_limit) = (0, OPERATOR_ISSUING_LIMIT);
         let usual = self.issuing.usual;
         if rest > SURELY_ISSUING {
             self.pieces(thread, time, |piece, label| {
                 let piece = length(piece).min(rest - usual);
                 match label.map_or(Meaning::Open, |label| label.meaning) {
                     Meaning::Open => return,
-                    Meaning::Operator => return limit = OPERATOR_ISSUING_LIMIT,
+                    Meaning::Operator(limit) => {
+                        (in_operator, operator_limit) = (in_operator + piece, limit.max(operator_limit))
+                    }
                     Meaning::Work => split.work += piece,
                     Meaning::Input => split.input += piece,
                     Meaning::Request => split.request += piece,
@@ -186,14 +205,18 @@ impl Gaps {
                 rest -= piece;
             });
         }
-        // From none of it at two thirds of the limit, to all of it at one and a half times.
-        let share = ((6 * rest - 4 * limit) as f64 / (5 * limit) as f64).clamp(0.0, 1.0);
-        let work = (share * (rest - usual) as f64) as Ns;
-        let work = if work > JITTER { work } else { 0 };
+        let work = work_in(rest, usual, limit) + work_in(in_operator, 0, operator_limit);
         split.work += work;
-        split.issuing = rest - work;
+        split.issuing = rest + in_operator - work;
         split
     }
+}
+
+/// From none of a time at two thirds of the limit, to all but the `usual` gap at one and a half times.
+fn work_in(time: Ns, usual: Ns, limit: Ns) -> Ns {
+    let share = ((6 * time - 4 * limit) as f64 / (5 * limit) as f64).clamp(0.0, 1.0);
+    let work = (share * (time - usual) as f64) as Ns;
+    if work > JITTER { work } else { 0 }
 }
 
 impl Graph<'_> {
@@ -205,11 +228,15 @@ impl Graph<'_> {
     }
 
     /// The thread that says what the time before a call was. Until a woken thread is running, that is its waker.
+    /// For a library's thread it is the one that it works for.
     pub fn thread_before(&self, id: HostId) -> Option<ThreadId> {
-        let own = self.call(id)?.thread;
-        let Some((waker, gap)) = self.nodes[id].woken_by.zip(self.gap(id)) else { return Some(own) };
-        let is_at_work = matches!(self.gaps.silence(own, gap, gap.1), Silence::Working | Silence::InOwnCode);
-        Some(if is_at_work { own } else { self.call(waker)?.thread })
+        let mut thread = self.call(id)?.thread;
+        if let Some((waker, gap)) = self.nodes[id].woken_by.zip(self.gap(id))
+            && !matches!(self.gaps.silence(thread, gap, gap.1), Silence::Working | Silence::InOwnCode)
+        {
+            thread = self.call(waker)?.thread;
+        }
+        Some(self.gaps.works_for[thread].unwrap_or(thread))
     }
 }
 
@@ -221,8 +248,47 @@ pub fn issuing(graph: &Graph<'_>) -> Issuing {
     Issuing { usual, limit: limit.clamp(LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT) }
 }
 
-/// `working` is when any thread ran the user's code.
-fn sampled(trace: &Trace, sample: &HostTime, working: &Intervals) -> Label {
+fn library_threads(trace: &Trace) -> IdVec<ThreadId, Option<ThreadId>> {
+    let mut in_users_code = IdVec::<ThreadId, Ns>::filled(0, trace.threads.len());
+    for time in
+        trace.host_times.iter().filter(|time| time.state != HostState::Unknown && time.place.is_some())
+    {
+        in_users_code[time.thread] += time.end - time.start;
+    }
+    let mut main_threads = FxHashMap::default();
+    for (id, thread) in trace.threads.with_ids().filter(|&(id, _)| in_users_code[id] > 0) {
+        let main = main_threads.entry(thread.process).or_insert(id);
+        *main = if in_users_code[id] > in_users_code[*main] { id } else { *main };
+    }
+    let main_of = |(id, thread): (ThreadId, &Thread)| {
+        main_threads.get(&thread.process).copied().filter(|_| in_users_code[id] == 0)
+    };
+    trace.threads.with_ids().map(main_of).collect()
+}
+
+/// For each function that launches kernels from a line: the limit of its issuing. A library that traces every
+/// operation, as eager JAX does, takes milliseconds for each, and no other thread could do that for it.
+fn issuing_limits(trace: &Trace) -> FxHashMap<(Option<NameId>, Option<NameId>), Ns> {
+    let mut totals = FxHashMap::<_, (Ns, Ns)>::default();
+    for time in
+        trace.host_times.iter().filter(|time| time.place.is_some() && time.state == HostState::Running)
+    {
+        totals.entry((time.place, time.inside)).or_default().0 += time.end - time.start;
+    }
+    if !totals.is_empty() {
+        for call in trace.ops.iter().filter(|op| op.is_kernel()).filter_map(|op| trace.call(op)) {
+            totals.entry((call.place, call.inside)).and_modify(|total| total.1 += 1);
+        }
+    }
+    let limit = |(time, launches): (Ns, Ns)| {
+        let mean = time.checked_div(launches).filter(|&mean| mean <= SLOWEST_OPERATOR)?;
+        Some((MEAN_LAUNCHES_IN_WORK * mean).max(OPERATOR_ISSUING_LIMIT))
+    };
+    totals.into_iter().filter_map(|(function, total)| Some((function, limit(total)?))).collect()
+}
+
+/// `limit` is from [`issuing_limits`]. `working` is when any thread ran the user's code.
+fn sampled(trace: &Trace, sample: &HostTime, limit: Option<Ns>, working: &Intervals) -> Label {
     let &HostTime { start, end, state, place, inside, .. } = sample;
     let time = (start, end);
     let meaning = match (state, inside.and_then(|inside| meanings::awaited_in(trace.name(inside)))) {
@@ -233,6 +299,7 @@ fn sampled(trace: &Trace, sample: &HostTime, working: &Intervals) -> Label {
             Meaning::Input
         }
         (HostState::Waiting, Some(Awaited::Message)) => Meaning::Request,
+        (HostState::Running | HostState::Gil, _) => limit.map_or(Meaning::Open, Meaning::Operator),
         _ => Meaning::Open,
     };
     Label { time, state, place, inside, meaning }
@@ -246,7 +313,7 @@ fn named(trace: &Trace, work: &Call) -> Label {
         } else if trace.is_own_code(work) {
             (HostState::Unknown, Meaning::Work)
         } else if meanings::is_operator(name) {
-            (HostState::Unknown, Meaning::Operator)
+            (HostState::Unknown, Meaning::Operator(OPERATOR_ISSUING_LIMIT))
         } else {
             (HostState::Unknown, Meaning::Open)
         };

@@ -28,6 +28,7 @@ use crate::{
         quantile::median_time,
         units::Ns,
     },
+    import::meanings::LIBRARY_SYNC,
     trace::{
         Activity, Call, CallId, CallKind, Cause, Direction, Op, OpId, OpKind, ProcessId, StreamId,
         StreamKind, Trace, intervals::Interval,
@@ -343,8 +344,13 @@ impl<'a> Graph<'a> {
 
     /// The operation of a call's process, submitted before it, whose end let the call return.
     fn releaser(&self, id: HostId) -> Option<OpId> {
+        let call = self.call(id)?;
+        self.ended_during(id, call.start.max(call.end - RELEASE))
+    }
+
+    /// The last such operation that ended between `since` and the call's return.
+    fn ended_during(&self, id: HostId, since: Ns) -> Option<OpId> {
         let (trace, call) = (self.trace, self.call(id)?);
-        let since = call.start.max(call.end - RELEASE);
         let process = trace.threads[call.thread].process;
         let mut ended = self.ended_by(process, call.end + SKEW).take_while(|&op| trace.ops[op].end > since);
         ended.find(|&op| trace.stream(&trace.ops[op]).process == process && self.submitter[op] < id)
@@ -374,7 +380,9 @@ fn ops_by_call(activity: &Activity<'_>) -> (Vec<(CallId, OpId)>, Vec<OpId>) {
 
 /// A long call may have waited for the driver's lock, while other threads' later calls got ahead of it.
 fn took_effect(trace: &Trace, call: &Call, first_op: Option<OpId>) -> Ns {
-    if matches!(call.kind, CallKind::Barrier | CallKind::Lock) {
+    // A library's own threads may still be submitting what it waits for.
+    let is_library_sync = call.kind == CallKind::Sync && trace.name(call.name) == LIBRARY_SYNC;
+    if is_library_sync || matches!(call.kind, CallKind::Barrier | CallKind::Lock) {
         return call.end;
     }
     if call.length() <= SLOWEST_LAUNCH {

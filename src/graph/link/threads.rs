@@ -10,7 +10,7 @@ use super::{
     Graph, HostId, Wait,
     gaps::Silence,
     tolerances::{
-        BACKGROUND_RATIO, FEWEST_WAITS, HANDOVER, LAUNCHES_PER_TURN, LEAST_WOKEN_SHARE, LONG_SILENCE,
+        BACKGROUND_RATIO, CROWD, FEWEST_WAITS, HANDOVER, LAUNCHES_PER_TURN, LEAST_WOKEN_SHARE, LONG_SILENCE,
         MOST_OVERLAPPING, RELEASE, SIMULTANEOUS,
     },
 };
@@ -30,6 +30,7 @@ struct Handover {
     length: Ns,
     /// The time from that call to this.
     lag: Ns,
+    start: Ns,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,10 +77,15 @@ pub fn link(graph: &mut Graph<'_>) {
         thread.after_own_code += usize::from(handover.silence == Silence::InOwnCode);
     }
 
-    for Handover { to, thread, from, other, silence, length, lag } in handovers {
+    let at_barrier = at_barriers(&handovers, threads.iter().filter(|thread| thread.launches > 0).count());
+    for (Handover { to, thread, from, other, silence, length, lag, .. }, at_barrier) in
+        handovers.into_iter().zip(at_barrier)
+    {
         let take_turns = turns[&trace.threads[thread].process].are_taken();
         let (thread, other) = (&threads[thread], &threads[other]);
         let is_woken = match silence {
+            _ if at_barrier => true,
+            Silence::Idle => true,
             Silence::Working => false,
             Silence::Waiting => take_turns || lag <= LONG_SILENCE || thread.is_behind(other),
             // A thread that waits in a library's call, as in a backward pass, is at its own line all the while.
@@ -93,16 +99,32 @@ pub fn link(graph: &mut Graph<'_>) {
     }
 }
 
+/// Threads that spin at a barrier look busy. But they fall silent one by one, and most of them then go on together,
+/// just after a call of the last.
+fn at_barriers(handovers: &[Handover], threads: usize) -> Vec<bool> {
+    let mut at_barrier = Vec::new();
+    for together in handovers.chunk_by(|a, b| b.start - a.start <= HANDOVER) {
+        let is_prompt =
+            together[0].lag <= HANDOVER && together.iter().any(|handover| handover.length >= LONG_SILENCE);
+        let is_brief = together[together.len() - 1].start - together[0].start <= LONG_SILENCE;
+        let are_most = together.len() >= FEWEST_WAITS && 2 * together.len() >= threads;
+        at_barrier.extend(together.iter().map(|_| is_prompt && is_brief && are_most));
+    }
+    at_barrier
+}
+
 /// Only threads that launch work are taken to wake each other.
 fn handovers(graph: &Graph<'_>, threads: &IdVec<ThreadId, Thread>) -> Vec<Handover> {
     let mut handovers = Vec::new();
-    let mut latest = HashMap::<ProcessId, (HostId, &Call)>::new();
+    let mut recent = HashMap::<ProcessId, Vec<(HostId, &Call)>>::new();
     let beginning = graph.trace.extent().0;
     for (to, node) in graph.nodes.with_ids() {
         let Some(call) = graph.call(to).filter(|call| threads[call.thread].launches > 0) else { continue };
-        let Some((from, last)) = latest.insert(graph.trace.threads[call.thread].process, (to, call)) else {
-            continue;
-        };
+        let recent = recent.entry(graph.trace.threads[call.thread].process).or_default();
+        // Threads that are woken together are still in their first calls.
+        let last = recent.iter().rev().take(CROWD).find(|(_, other)| other.end <= call.start).copied();
+        recent.push((to, call));
+        let Some((from, last)) = last else { continue };
         let since =
             node.previous.and_then(|previous| graph.call(previous)).map_or(beginning, |call| call.end);
         let time = (since, call.start);
@@ -115,6 +137,7 @@ fn handovers(graph: &Graph<'_>, threads: &IdVec<ThreadId, Thread>) -> Vec<Handov
                 silence: graph.gaps.silence(call.thread, time, last.end),
                 length: length(time),
                 lag: call.start - last.end,
+                start: call.start,
             });
         }
     }

@@ -4,7 +4,7 @@ use std::{iter::Peekable, mem, slice};
 
 use rustc_hash::FxHashMap;
 
-use super::damage::LONGEST_TRACE;
+use super::{damage::LONGEST_TRACE, host_work::WHOLE_STEP};
 use crate::{
     base::{
         ids::{IdVec, ids},
@@ -71,7 +71,9 @@ impl HostCalls {
                 CallKind::Load if raw.duration() < QUICKEST_LOAD => CallKind::Other,
                 kind => kind,
             };
-            let mut call = HostCall { raw, kind, range: ranges.innermost_around(&raw), submitted: None };
+            let range =
+                ranges.innermost_around(&raw).filter(|&range| !raw_names[range].starts_with(WHOLE_STEP));
+            let mut call = HostCall { raw, kind, range, submitted: None };
 
             call.raw.inside = raw.inside.or(call.range.filter(|&range| is_operator[range]));
             if kind == CallKind::HostWork {

@@ -16,7 +16,7 @@ const SHORTEST_GAP: Ns = 200 * US;
 /// No more of a thread's open ranges are looked at for one gap, which keeps the cost linear.
 const DEEPEST_NESTING: usize = 64;
 /// PyTorch's range around a whole step, which says nothing of what was done in it.
-const WHOLE_STEP: &str = "ProfilerStep";
+pub const WHOLE_STEP: &str = "ProfilerStep";
 /// The ranges that can name a gap, by thread and in time order.
 pub struct ThreadRanges<'a>(HashMap<LocalId, Vec<&'a NamedRange>>);
 

@@ -26,6 +26,7 @@ pub use window::Window;
 
 use super::{
     job::{self, Matched},
+    meanings,
     messages::{Note, RecorderNote, Refusal, Warning},
     own_cost::Cost,
     recording::{RawMigration, Recording},
@@ -86,13 +87,15 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     let graph_edges = samples::take_graph_edges(&mut recording);
     let (first, last) = damage::remove_damaged_ops(&mut recording)?;
     let lazy_loading = recording.names.id(LAZY_LOADING);
+    let library_sync = recording.names.id(meanings::LIBRARY_SYNC);
     let names = mem::take(&mut recording.names).into_list();
+    recording.host_times.sort_by_key(|time| (time.thread.process, time.thread.number, time.time));
+    samples::add_library_syncs(&mut recording, &names, library_sync);
 
     // Of two calls or ranges that start together, the one that encloses the other comes first.
     recording.calls.sort_by_key(|call| (call.time.0, Reverse(call.time.1)));
     recording.ranges.sort_by_key(|range| (range.time.0, Reverse(range.time.1)));
     recording.ops.sort_by_key(|op| op.time);
-    recording.host_times.sort_by_key(|time| (time.thread.process, time.thread.number, time.time));
     recording.lazy_loads.sort_by_key(|load| (load.process, load.time));
 
     let mut matched = job::match_collectives(&recording, &names).map_err(Refusal::Job)?;
