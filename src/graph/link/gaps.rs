@@ -36,7 +36,7 @@ pub struct Label {
 enum Meaning {
     /// It may be issuing or work.
     Open,
-    /// An operator of the framework, or a function that launches kernels from this line. It has its own limit
+    /// An operator of the framework, or a function that submits work from this line. It has its own limit
     /// of issuing.
     Operator(Ns),
     Work,
@@ -97,7 +97,7 @@ pub struct Split {
 pub struct Gaps {
     /// For each thread, in time order.
     labels: IdVec<ThreadId, Vec<Label>>,
-    /// For a thread that the recorder never saw in the user's code, the one of its process that it saw there most.
+    /// For a thread that the recorder mostly saw outside the user's code, the one of its process that it saw there most.
     works_for: IdVec<ThreadId, Option<ThreadId>>,
     pub stalls: Intervals,
     pub issuing: Issuing,
@@ -161,9 +161,6 @@ impl Gaps {
 
     /// `other_ended` is when the other thread's last call ended.
     pub fn silence(&self, thread: ThreadId, time: Interval, other_ended: Ns) -> Silence {
-        if self.works_for[thread].is_some() {
-            return Silence::Idle;
-        }
         let (mut working, mut waiting, mut in_own_code) = (0, 0, 0);
         self.pieces(thread, (time.0, other_ended), |piece, label| match label {
             Some(Label { state: HostState::Unknown, meaning: Meaning::Operator(_), .. }) | None => {}
@@ -174,6 +171,8 @@ impl Gaps {
         let half = (other_ended - time.0) / 2;
         if working > half {
             Silence::Working
+        } else if self.works_for[thread].is_some() {
+            Silence::Idle
         } else if waiting > half {
             Silence::Waiting
         } else if in_own_code > half {
@@ -228,15 +227,13 @@ impl Graph<'_> {
     }
 
     /// The thread that says what the time before a call was. Until a woken thread is running, that is its waker.
-    /// For a library's thread it is the one that it works for.
+    /// A library's thread wakes it for the one that it works for.
     pub fn thread_before(&self, id: HostId) -> Option<ThreadId> {
-        let mut thread = self.call(id)?.thread;
-        if let Some((waker, gap)) = self.nodes[id].woken_by.zip(self.gap(id))
-            && !matches!(self.gaps.silence(thread, gap, gap.1), Silence::Working | Silence::InOwnCode)
-        {
-            thread = self.call(waker)?.thread;
-        }
-        Some(self.gaps.works_for[thread].unwrap_or(thread))
+        let own = self.call(id)?.thread;
+        let Some((waker, gap)) = self.nodes[id].woken_by.zip(self.gap(id)) else { return Some(own) };
+        let is_at_work = matches!(self.gaps.silence(own, gap, gap.1), Silence::Working | Silence::InOwnCode);
+        let waker = self.call(waker)?.thread;
+        Some(if is_at_work { own } else { self.gaps.works_for[waker].unwrap_or(waker) })
     }
 }
 
@@ -250,10 +247,10 @@ pub fn issuing(graph: &Graph<'_>) -> Issuing {
 
 fn library_threads(trace: &Trace) -> IdVec<ThreadId, Option<ThreadId>> {
     let mut in_users_code = IdVec::<ThreadId, Ns>::filled(0, trace.threads.len());
-    for time in
-        trace.host_times.iter().filter(|time| time.state != HostState::Unknown && time.place.is_some())
-    {
-        in_users_code[time.thread] += time.end - time.start;
+    let mut outside = in_users_code.clone();
+    for time in trace.host_times.iter().filter(|time| time.state != HostState::Unknown) {
+        let total = if time.place.is_some() { &mut in_users_code } else { &mut outside };
+        total[time.thread] += time.end - time.start;
     }
     let mut main_threads = FxHashMap::default();
     for (id, thread) in trace.threads.with_ids().filter(|&(id, _)| in_users_code[id] > 0) {
@@ -261,12 +258,15 @@ fn library_threads(trace: &Trace) -> IdVec<ThreadId, Option<ThreadId>> {
         *main = if in_users_code[id] > in_users_code[*main] { id } else { *main };
     }
     let main_of = |(id, thread): (ThreadId, &Thread)| {
-        main_threads.get(&thread.process).copied().filter(|_| in_users_code[id] == 0)
+        main_threads
+            .get(&thread.process)
+            .copied()
+            .filter(|&main| main != id && in_users_code[id] <= outside[id])
     };
     trace.threads.with_ids().map(main_of).collect()
 }
 
-/// For each function that launches kernels from a line: the limit of its issuing. A library that traces every
+/// For each function that submits work from a line: the limit of its issuing. A library that traces every
 /// operation, as eager JAX does, takes milliseconds for each, and no other thread could do that for it.
 fn issuing_limits(trace: &Trace) -> FxHashMap<(Option<NameId>, Option<NameId>), Ns> {
     let mut totals = FxHashMap::<_, (Ns, Ns)>::default();
@@ -276,7 +276,7 @@ fn issuing_limits(trace: &Trace) -> FxHashMap<(Option<NameId>, Option<NameId>), 
         totals.entry((time.place, time.inside)).or_default().0 += time.end - time.start;
     }
     if !totals.is_empty() {
-        for call in trace.ops.iter().filter(|op| op.is_kernel()).filter_map(|op| trace.call(op)) {
+        for call in trace.ops.iter().filter_map(|op| trace.call(op)) {
             totals.entry((call.place, call.inside)).and_modify(|total| total.1 += 1);
         }
     }
@@ -299,7 +299,9 @@ fn sampled(trace: &Trace, sample: &HostTime, limit: Option<Ns>, working: &Interv
             Meaning::Input
         }
         (HostState::Waiting, Some(Awaited::Message)) => Meaning::Request,
-        (HostState::Running | HostState::Gil, _) => limit.map_or(Meaning::Open, Meaning::Operator),
+        (HostState::Running | HostState::Gil | HostState::Waiting, _) => {
+            limit.map_or(Meaning::Open, Meaning::Operator)
+        }
         _ => Meaning::Open,
     };
     Label { time, state, place, inside, meaning }

@@ -51,7 +51,7 @@ pub const LEAST_ISSUING_LIMIT: Ns = 200 * US;
 pub const MOST_ISSUING_LIMIT: Ns = 600 * US;
 /// The same length, where a framework's own operator is known to fill the gap.
 pub const OPERATOR_ISSUING_LIMIT: Ns = 1500 * US;
-/// Or this many times what the function takes for each kernel that it launches, if that is more.
+/// Or this many times what the function takes for each operation that it submits, if that is more.
 pub const MEAN_LAUNCHES_IN_WORK: Ns = 5;
 /// A function that takes longer than this for each is mostly doing something else. Eager JAX takes up to 2 ms.
 pub const SLOWEST_OPERATOR: Ns = 3 * MS;
