@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 README = ROOT / "README.md"
 PICTURE = ROOT / "docs/page.png"
-PICTURE_SIZE = "1200,1240"
+PICTURE_SIZE = "1200,1320"
 FIRST_FIX_ONLY = "<style>figure.wide:not(.chart) ~ * { display: none; }</style>"
 EXAMPLE = re.compile(r"(<!-- output of: (.*?) -->\n).*?(<!-- /output -->)", re.DOTALL)
 TIMELINE_KEY = re.compile(r"[█▒░] ")
