@@ -153,6 +153,9 @@ impl Session {
         if let Some(connections) = number_in("CUDA_DEVICE_MAX_CONNECTIONS") {
             log.line(format_args!("connections {connections}"));
         }
+        if let Some(percent) = number_in("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") {
+            log.line(format_args!("share {percent}"));
+        }
         if let Some((rank, size)) =
             variables::RANKS.iter().find_map(|[rank, size]| Some((number_in(rank)?, size)))
         {

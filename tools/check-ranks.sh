@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Times and records real NCCL jobs with planted faults, as several ranks on one GPU; see docs/ranks.md.
 # Usage: tools/check-ranks.sh BINARY OUT_DIR
+# No further stage begins after MOST_SECONDS.
 # It needs PyTorch and MPS. A collective's kernel spins until its peers arrive, so the script is first tried
 # without MPS, and no rank is ever killed under it: NCCL's timeout ends one that is left alone.
 set -uo pipefail
@@ -24,7 +25,12 @@ mkdir -p "$out"
 
 stage() {
     echo "== after $SECONDS s: $1"
-    "${@:2}" >"$out/$1.txt" 2>"$out/$1.log" || { tail -n 20 "$out/$1.log"; exit 1; }
+    [ "$SECONDS" -lt "${MOST_SECONDS:-600}" ] || exit 1
+    "${@:2}" >"$out/$1.txt" 2>"$out/$1.log"
+    code=$?
+    [ $code -eq 0 ] || tail -n 20 "$out/$1.log"
+    # With 2, the job ran well and only its analysis was refused.
+    [ $code -eq 0 ] || [ $code -eq 2 ] || exit 1
     head -n 7 "$out/$1.txt"
 }
 

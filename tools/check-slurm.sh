@@ -15,6 +15,8 @@ trap 'rm -rf "$work"' EXIT
 chmod 755 "$work"
 mkdir -p "$out/job" "$work"/{state,site-packages,driver}
 ip link set lo up
+# Without a second address, getaddrinfo takes the machine to have no IPv4.
+ip address add 127.0.0.2/8 dev lo
 hostname head
 
 export SLURM_CONF=$work/slurm.conf

@@ -118,11 +118,10 @@ fn device_result(mut device: DeviceTrace, settings: Settings<'_>) -> Result<(Cas
     if device.has_set_up {
         steps.leave_out_set_up(&mut device.trace);
     }
-    let trace = &device.trace;
-    let job = (!trace.collectives.is_empty())
-        .then(|| Job::of(trace, device.number as u32, steps.typical_step(trace)));
-    let (trial, prediction) = examine(&device, steps, |graph, window, kept_waits| {
-        predict(graph, window, kept_waits, (device.name.as_deref(), device.cost_per_call), settings)
+    let (trial, (prediction, job)) = examine(&device, steps, |graph, window, kept_waits| {
+        let job =
+            (!graph.trace.collectives.is_empty()).then(|| Job::of(graph.trace, device.number as u32, window));
+        (predict(graph, window, kept_waits, (device.name.as_deref(), device.cost_per_call), settings), job)
     });
 
     let mut case = case_result(device, trial);
@@ -147,7 +146,6 @@ fn job_results(
         steps.leave_out_set_up(&mut job.trace);
     }
     let trace = &job.trace;
-    let ranks = Job::of(trace, 0, steps.typical_step(trace));
     let mut ops_by_device = BTreeMap::<i64, Vec<OpId>>::new();
     for (id, op) in trace.ops.with_ids() {
         ops_by_device.entry(trace.device_of(op.stream).into()).or_default().push(id);
@@ -170,6 +168,7 @@ fn job_results(
 
     let graph = Graph::link(trace);
     let window = graph::Window::new(&graph, steps);
+    let ranks = Job::of(trace, 0, &window);
     let prediction =
         predict(&graph, &window, &kept_waits, (job.name.as_deref(), job.cost_per_call), settings)?;
     let Some(Prediction { forecast, close_ups }) = prediction else { return Ok(ranks) };

@@ -131,6 +131,7 @@ pub fn find(graph: &Graph<'_>, window: &Window) -> Path {
         now: 0,
         weight: 1.0,
         next_op: None,
+        thread: None,
     };
     for part in &window.parts {
         walk.through(part);
@@ -208,6 +209,8 @@ struct Walk<'a> {
     weight: f64,
     /// The kernel that the host launches next.
     next_op: Option<OpId>,
+    /// That of the call which it passed last.
+    thread: Option<ThreadId>,
 }
 
 impl Walk<'_> {
@@ -235,8 +238,8 @@ impl Walk<'_> {
         if since >= self.now {
             return 0.0;
         }
-        let stalled =
-            if item.kind.is_on_gpu() { 0 } else { self.graph.gaps.stalls.length_within((since, self.now)) };
+        let thread = self.thread.filter(|_| !item.kind.is_on_gpu());
+        let stalled = thread.map_or(0, |thread| self.graph.gaps.stalled(thread, (since, self.now)));
         if stalled > 0 {
             *self.times.entry(Item::unnamed(Kind::Profiler)).or_default() += self.weight * stalled as f64;
         }
@@ -304,6 +307,7 @@ impl Walk<'_> {
 
     fn spend_in_call(&mut self, id: HostId, since: Ns) {
         if let Some(call) = self.graph.call(id) {
+            self.thread = Some(call.thread);
             let time = self.spend(Item::of_call(self.graph.trace, call), since);
             self.next_op = self
                 .graph

@@ -4,6 +4,7 @@ use std::{cmp::Reverse, collections::BTreeMap};
 
 use serde::{Deserialize, Serialize};
 
+use super::Window;
 use crate::{
     base::{ids::IdVec, units::Ns},
     trace::{
@@ -71,8 +72,13 @@ struct Times {
 }
 
 impl Job {
-    /// `device` is that of a trace that has only one. `step` is the one to draw.
-    pub fn of(trace: &Trace, device: u32, step: Option<Interval>) -> Self {
+    /// `device` is that of a trace that has only one. Times are for the window, so a burst counts for more.
+    pub fn of(trace: &Trace, device: u32, window: &Window) -> Self {
+        let recorded = window.recorded();
+        let scale = window.span_without_pauses() as f64 / recorded.length().max(1) as f64;
+        let counted = |parts: &[Interval]| {
+            (scale * parts.iter().map(|&part| recorded.length_within(part)).sum::<Ns>() as f64) as Ns
+        };
         let (mut members, member_of) = members(trace, device);
         let times = times(trace, &member_of, members.len());
         for (index, own) in times.iter().enumerate() {
@@ -81,29 +87,31 @@ impl Job {
             let all: Intervals = own.transfers.iter().chain(waits.parts()).copied().collect();
             let mut by_member = BTreeMap::<usize, Ns>::new();
             for &(time, last) in &own.waits {
-                *by_member.entry(last).or_default() += length(time);
-                members[last].awaited_ns += length(time);
+                *by_member.entry(last).or_default() += counted(&[time]);
+                members[last].awaited_ns += counted(&[time]);
             }
 
             let member = &mut members[index];
             member.collectives = own.transfers.len();
-            member.working_ns = work.length();
-            member.hidden_ns = all.parts().iter().map(|&part| work.length_within(part)).sum();
-            member.exposed_ns = all.length() - member.hidden_ns;
-            member.waiting_ns = waits.length();
+            member.working_ns = counted(work.parts());
+            let hidden: Vec<Interval> = all.parts().iter().flat_map(|&part| work.within(part)).collect();
+            member.hidden_ns = counted(&hidden);
+            member.exposed_ns = counted(all.parts()) - member.hidden_ns;
+            member.waiting_ns = counted(waits.parts());
             member.waits_for = by_member.into_iter().max_by_key(|&(_, time)| time).map(|(last, _)| last);
         }
 
-        let window = step.unwrap_or(trace.span());
+        let step = window.steps.typical_step(trace);
+        let drawn = step.unwrap_or(trace.span());
         for index in worth_drawing(&members) {
-            members[index].drawn = Some(times[index].drawn(window));
+            members[index].drawn = Some(times[index].drawn(drawn));
         }
         Self {
-            span_ns: length(trace.span()),
+            span_ns: window.span(),
             collectives: trace.collectives.len(),
             lacks_ranks: trace.collectives.iter().any(|collective| !collective.is_whole),
             caveat: None,
-            drawn_ns: length(window),
+            drawn_ns: length(drawn),
             draws_step: step.is_some(),
             members,
         }

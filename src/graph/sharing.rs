@@ -39,6 +39,8 @@ pub struct Uses {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Resource {
     Sms(ProcessId),
+    /// Those that no other process uses.
+    OwnSms(ProcessId),
     Engine(Direction),
     HostFunctions(ProcessId),
 }
@@ -67,7 +69,7 @@ impl Resources {
             let (group, unit) = match resource {
                 Resource::Sms(_) => (resource, Resource::Sms(ProcessId::default())),
                 Resource::Engine(_) => (bus, bus),
-                Resource::HostFunctions(_) => (resource, resource),
+                Resource::OwnSms(_) | Resource::HostFunctions(_) => (resource, resource),
             };
             self.group_of.push(number(&mut self.groups, (device, group)));
             if self.groups.len() > self.unit_of.len() {
@@ -86,7 +88,11 @@ impl Resources {
         only_sleeps: bool,
     ) -> Option<Uses> {
         let stream = trace.stream(op);
-        let sms = Resource::Sms(if trace.mps == Some(true) { ProcessId::default() } else { stream.process });
+        let sms = match trace.mps {
+            Some(true) if trace.has_sms_apart => Resource::OwnSms(stream.process),
+            Some(true) => Resource::Sms(ProcessId::default()),
+            _ => Resource::Sms(stream.process),
+        };
         let filled = (op.bytes as f64 / FILLING_BYTES as f64).min(1.0);
         let device = &hardware.device;
         let (resource, room, load) = match (op.kind, trace.config(op)) {

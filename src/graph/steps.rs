@@ -17,7 +17,7 @@ use crate::{
         units::Ns,
     },
     trace::{
-        CallId, CallKind, Direction, NameId, Op, OpKind, ThreadId, Trace,
+        CallId, CallKind, Direction, NameId, Op, OpKind, ProcessId, ThreadId, Trace,
         intervals::{self, Interval, Intervals},
     },
 };
@@ -107,7 +107,7 @@ impl Steps {
     pub fn find(trace: &Trace, offset: Ns) -> Self {
         let launches = launches(trace);
         let counted = trace.counted.iter().map(|counted| (counted.start, counted.end)).collect();
-        let mut finder = Finder { trace, counted, loops: Vec::new() };
+        let mut finder = Finder { trace, pacer: pacer(trace, &launches), counted, loops: Vec::new() };
         finder.search(&launches, 0);
         let mut loops = finder.loops;
         loops.sort_by_key(|found| found.starts[0]);
@@ -301,8 +301,22 @@ struct Length {
     is_recorded: bool,
 }
 
+/// The lowest rank of those that launch much. In a pipeline, that one begins each step.
+fn pacer(trace: &Trace, launches: &[Launch]) -> Option<ProcessId> {
+    let mut counts = FxHashMap::<ProcessId, usize>::default();
+    for launch in launches.iter().filter(|launch| trace.ranks.len() > 1 && launch.call.is_some()) {
+        *counts.entry(trace.threads[launch.thread].process).or_default() += 1;
+    }
+    let most = *counts.values().max()?;
+    let busy =
+        trace.ranks.iter().filter(|(process, _)| counts.get(process).is_some_and(|&count| 2 * count >= most));
+    busy.min_by_key(|(_, rank)| rank).map(|&(process, _)| process)
+}
+
 struct Finder<'a> {
     trace: &'a Trace,
+    /// In a job, the rank whose steps stand for all.
+    pacer: Option<ProcessId>,
     counted: Intervals,
     loops: Vec<Loop>,
 }
@@ -345,8 +359,12 @@ impl Finder<'_> {
         for launch in region {
             *counts.entry(launch.thread).or_default() += 1;
         }
-        let (&busiest, _) = counts.iter().max_by_key(|&(&thread, &count)| (count, thread))?;
-        if counts.len() == 1 {
+        let all = counts.len();
+        counts.retain(|&thread, _| self.pacer.is_none_or(|pacer| threads[thread].process == pacer));
+        let Some((&busiest, _)) = counts.iter().max_by_key(|&(&thread, &count)| (count, thread)) else {
+            return Some(Vec::new());
+        };
+        if all == 1 {
             return None;
         }
         let process = threads[busiest].process;

@@ -467,7 +467,8 @@ impl Builder<'_> {
     }
 
     fn leave_out_stall(&mut self, timing: &mut CallTiming, time: Interval) {
-        let stalled = self.basis.graph.gaps.stalls.length_within(time);
+        let stalled =
+            self.basis.call(timing).map_or(0, |call| self.basis.graph.gaps.stalled(call.thread, time));
         self.timings.stalled += stalled;
         if !self.reading.keeps_idle_time {
             let before_effect = stalled.min(timing.cost.max(0));

@@ -122,7 +122,21 @@ impl Window {
             part.unrecorded_time = (!busy.is_empty() && !trace.is_counting_slowed)
                 .then(|| time(&busy) as f64 * launches / counted_launches);
             let thread = last_call.map_or(ThreadId::FIRST, |call| call.thread);
-            self.pauses.extend(pauses.iter().map(|pause| (thread, (pause.start, pause.end))));
+            let nodes = part.nodes.clone();
+            let last_of = |process| {
+                let mut launches = nodes
+                    .clone()
+                    .rev()
+                    .map(HostId::new)
+                    .filter(|&node| !graph.ops(node).is_empty())
+                    .filter_map(|node| graph.call(node));
+                launches.find(|call| trace.threads[call.thread].process == process).map(|call| call.thread)
+            };
+            self.pauses.extend(
+                pauses.iter().map(|pause| {
+                    (pause.process.and_then(last_of).unwrap_or(thread), (pause.start, pause.end))
+                }),
+            );
         }
     }
 

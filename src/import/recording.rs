@@ -123,6 +123,8 @@ pub struct RecorderFacts {
     pub mps: BTreeMap<i64, bool>,
     /// For each process that set it, `CUDA_DEVICE_MAX_CONNECTIONS`.
     pub connections: BTreeMap<i64, u32>,
+    /// And `CUDA_MPS_ACTIVE_THREAD_PERCENTAGE`.
+    pub shares: BTreeMap<i64, u32>,
 }
 
 /// A kernel, a copy or a memset.

@@ -48,7 +48,7 @@ impl Trace {
         let overlaps = |start: Ns, end: Ns| during.within((start, end)).next().is_some();
         self.host_times.retain(|time| overlaps(time.start, time.end));
         self.counted.retain(|counted| overlaps(counted.start, counted.end));
-        self.stalls.retain(|&(start, end)| overlaps(start, end));
+        self.stalls.retain(|&(_, (start, end))| overlaps(start, end));
         self.preemptions.retain(|preemption| overlaps(preemption.start, preemption.end));
         self.migrations.retain(|migration| overlaps(migration.start, migration.end));
         for work in self.calls.iter_mut().filter(|call| call.kind == CallKind::HostWork) {

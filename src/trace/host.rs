@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::ids::{NameId, ThreadId};
+use super::ids::{NameId, ProcessId, ThreadId};
 use crate::base::{keyword::keywords, units::Ns};
 
 keywords! {
@@ -45,4 +45,7 @@ pub struct Counted {
     pub end: Ns,
     /// The calls that launched a kernel or a graph.
     pub launches: u64,
+    /// For a pause of a job: the rank that the others waited for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub process: Option<ProcessId>,
 }

@@ -19,7 +19,7 @@ pub fn is_sound(trace: &Trace) -> bool {
         && trace.migrations.iter().all(|migration| runs_forwards(migration.start, migration.end))
         && trace.arrivals.iter().all(|arrival| is_sound_arrival(trace, arrival))
         && trace.host_times.iter().all(|time| is_sound_host_time(trace, time))
-        && trace.stalls.iter().all(|&(start, end)| runs_forwards(start, end))
+        && trace.stalls.iter().all(|&(_, (start, end))| runs_forwards(start, end))
         && trace.counted.iter().all(|counted| runs_forwards(counted.start, counted.end))
         && trace
             .collectives

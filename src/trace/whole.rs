@@ -25,6 +25,9 @@ pub struct Trace {
     pub device: Option<DeviceProps>,
     /// Whether the processes shared the GPU through MPS, where that is known.
     pub mps: Option<bool>,
+    /// Their shares leave each client SMs of its own, as many as `device` has.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_sms_apart: bool,
     /// The number of work queues of each process, where that is known.
     pub connections: Option<u32>,
     pub names: IdVec<NameId, String>,
@@ -73,7 +76,7 @@ pub struct Trace {
     pub collective_kernels: Vec<NameId>,
     /// When the profiler held a thread of the program for its own ends.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub stalls: Vec<Interval>,
+    pub stalls: Vec<(ProcessId, Interval)>,
 }
 
 impl Trace {
@@ -188,7 +191,7 @@ impl Trace {
             counted.start -= origin;
             counted.end -= origin;
         }
-        for stall in &mut self.stalls {
+        for (_, stall) in &mut self.stalls {
             *stall = (stall.0 - origin, stall.1 - origin);
         }
         for block in &mut self.blocks {

@@ -99,6 +99,44 @@ fn another_clock_a_later_start_and_no_names_leave_the_gain() {
     );
 }
 
+/// The recording of `slow_rank` as the recorder writes it now: with ranks, on one GPU, and with each rank's
+/// collectives numbered from its own entry of `first_numbers`.
+fn on_one_gpu(first_numbers: [u64; 2]) -> Sandbox {
+    let sandbox = with_traces();
+    let old =
+        String::from_utf8(gunzip(&fs::read(sandbox.path("traces/slow_rank.trace.gz")).unwrap())).unwrap();
+    let (mut text, mut collectives, mut number) = (String::new(), Vec::new(), 0);
+    for line in old.lines() {
+        text +=
+            &line.replacen("device 0 1 0 ", "device 0 1 1 ", 1).replacen("device 0 2 0 ", "device 0 1 1 ", 1);
+        text.push('\n');
+        match line.split(' ').collect::<Vec<_>>()[..] {
+            ["process", id] => {
+                let rank = usize::from(id == "810");
+                (collectives, number) = (Vec::new(), first_numbers[rank]);
+                text += &format!("rank {rank} 2 node\nshare 40\n");
+            }
+            ["name", id, name, ..] if name.starts_with("ncclDevKernel") => collectives.push(id),
+            ["kernel", _, _, _, _, correlation, name, ..] if collectives.contains(&name) => {
+                number += 1;
+                text += &format!("collective {correlation} 77 {number}\n");
+            }
+            _ => {}
+        }
+    }
+    sandbox.write("trace", text);
+    sandbox
+}
+
+#[test]
+fn ranks_that_share_a_gpu_are_one_job_however_their_collectives_are_numbered() {
+    for first_numbers in [[0, 0], [0, 1000]] {
+        let rows = rows(&on_one_gpu(first_numbers), "trace");
+        assert_eq!((rows.len(), &rows[0]["ranks"][0]["waits_for"]["rank"]), (1, &1.into()));
+        assert!(is_near(gain(&rows[0], "host_work"), 1.48), "{}", rows[0]["fixes"]);
+    }
+}
+
 #[test]
 fn recordings_of_two_hosts_are_one_job() {
     let sandbox = with_traces();

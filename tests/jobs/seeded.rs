@@ -82,7 +82,7 @@ fn so_it_is_where_each_trace_covers_another_stretch_and_sends_end_early() {
     for job in
         jobs(200, |_, rank| Fault::Host { rank, time: 12_000.0 }).into_iter().filter(|job| job.ranks() <= 16)
     {
-        assert_slow_host_is_found(&Job { cut: 20_000.0, sends_early: true, steps: 16, ..job });
+        assert_slow_host_is_found(&Job { cut: 20_000.0, sends_early: job.is_named, steps: 16, ..job });
     }
 }
 

@@ -100,6 +100,8 @@ pub struct Gaps {
     /// For a thread that the recorder mostly saw outside the user's code, the one of its process that it saw there most.
     works_for: IdVec<ThreadId, Option<ThreadId>>,
     pub stalls: Intervals,
+    /// Those of each thread's own process.
+    own_stalls: IdVec<ThreadId, Intervals>,
     pub issuing: Issuing,
 }
 
@@ -126,12 +128,24 @@ impl Gaps {
             labels.sort_by_key(|label| label.time.1);
             forget_input_unless_pacing(labels, span);
         }
+        let mut stalls = trace.stalls.clone();
+        stalls.sort_unstable();
+        let of_process = |process| {
+            let rest = stalls[stalls.partition_point(|stall| stall.0 < process)..].iter();
+            rest.take_while(|stall| stall.0 == process).map(|stall| stall.1).collect()
+        };
         Self {
             labels,
             works_for: library_threads(trace),
-            stalls: trace.stalls.iter().copied().collect(),
+            own_stalls: trace.threads.iter().map(|thread| of_process(thread.process)).collect(),
+            stalls: stalls.iter().map(|stall| stall.1).collect(),
             issuing: Issuing::default(),
         }
+    }
+
+    /// For how much of a time the profiler held the thread's process.
+    pub fn stalled(&self, thread: ThreadId, time: Interval) -> Ns {
+        self.own_stalls[thread].length_within(time)
     }
 
     /// Cuts a time of a thread's into pieces, each with its label if it has one.
@@ -184,7 +198,7 @@ impl Gaps {
 
     /// `limit` takes the place of the trace's own limit of issuing.
     pub fn split(&self, thread: ThreadId, time: Interval, limit: Ns) -> Split {
-        let stalled = self.stalls.length_within(time);
+        let stalled = self.stalled(thread, time);
         let mut split = Split { stalled, ..Split::default() };
         let mut rest = length(time) - stalled;
         let (mut in_operator, mut operator_limit) = (0, OPERATOR_ISSUING_LIMIT);

@@ -24,7 +24,7 @@ use crate::{
         },
     },
     trace::{
-        Call, CallKind, ConfigId, EventId, HostTime, Migration, NameId, OWN_CODE, Op, OpId, OpKind,
+        Call, CallKind, ConfigId, Counted, EventId, HostTime, Migration, NameId, OWN_CODE, Op, OpId, OpKind,
         ProcessId, Stream, StreamId, Thread, ThreadId, Timing, Trace,
         intervals::{Interval, hull},
     },
@@ -72,8 +72,10 @@ pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMi
     let mut ids = TraceIds::default();
     trace.ops = ops.iter().map(|submitted| ids.op(submitted.op)).collect();
 
+    let is_job = scope.processes.len() > 1
+        && scope.processes.keys().all(|process| sources.recording.ranks.contains_key(process));
     // A rank may be at its own work while the others have begun.
-    let since = (scope.processes.len() > 1 && !sources.recording.ranks.is_empty()).then_some(scope.extent.0);
+    let since = is_job.then_some(scope.extent.0);
     let mut gaps: FxHashMap<_, _> =
         scope.issuing_threads.iter().map(|&thread| (thread, sources.ranges.gaps_of(thread, since))).collect();
     let mut submissions = submissions(ops).into_iter().peekable();
@@ -102,20 +104,27 @@ pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMi
         trace.migrations.push(Migration { process: ids.processes.id(&raw.process), ..raw.migration });
     }
 
-    let mut processes: Vec<i64> = scope.processes.keys().copied().collect();
-    processes.sort_unstable();
+    let processes: Vec<i64> = scope.processes.keys().copied().collect();
     for &process in &processes {
         trace.host_times.extend(
             samples::host_times(sources.recording, process, scope.extent).map(|raw| ids.host_time(raw)),
         );
     }
     let is_own = |process| processes.binary_search(&process).is_ok();
-    trace.counted = samples::counted(sources.recording, is_own, scope.extent);
+    trace.counted = if is_job {
+        let counted = samples::counted_by_ranks(sources.recording, &processes, scope.extent).into_iter();
+        counted
+            .map(|(counted, by)| Counted { process: by.map(|by| ids.processes.id(&by)), ..counted })
+            .collect()
+    } else {
+        samples::counted(sources.recording, is_own, scope.extent)
+    };
     trace.edges = samples::edges_among(sources.graph_edges, ops.iter().map(|submitted| submitted.op));
-    ids.fill_tables(&mut trace, sources, &scope);
     let (first, last) = scope.extent;
     let stalls = sources.recording.profiler_stalls.iter().filter(|&&(process, _)| is_own(process));
-    trace.stalls = stalls.map(|&(_, time)| time).filter(|time| time.1 > first && time.0 < last).collect();
+    let stalls = stalls.filter(|(_, time)| time.1 > first && time.0 < last);
+    trace.stalls = stalls.map(|(process, time)| (ids.processes.id(process), *time)).collect();
+    ids.fill_tables(&mut trace, sources, &scope);
     trace.collective_kernels =
         trace.names.ids().filter(|&name| meanings::is_collective(trace.name(name))).collect();
     places::merge_numbered(&mut trace);

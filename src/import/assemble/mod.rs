@@ -27,7 +27,7 @@ pub use window::Window;
 use super::{
     job::{self, Matched},
     meanings,
-    messages::{Note, RecorderNote, Refusal, Warning},
+    messages::{JobNote, Note, RecorderNote, Refusal, Warning},
     own_cost::Cost,
     recording::{RawMigration, Recording},
 };
@@ -98,7 +98,7 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     recording.ops.sort_by_key(|op| op.time);
     recording.lazy_loads.sort_by_key(|load| (load.process, load.time));
 
-    let mut matched = job::match_collectives(&recording, &names).map_err(Refusal::Job)?;
+    let mut matched = job::match_collectives(&mut recording, &names).map_err(Refusal::Job)?;
     let note_on_ranks = job::number_unranked(&mut recording, &matched);
     recording.job_notes.extend(matched.notes.drain(..).chain(note_on_ranks));
     let missing_ranks = matched.missing.as_ref().map(ToString::to_string);
@@ -244,6 +244,7 @@ fn device_trace(
     }
     let surrounded = wider_trace.as_ref().unwrap_or(&trace);
 
+    let few_steps = recording.job_notes.iter().find(|note| matches!(note, JobNote::FewSteps { .. }));
     let mut notes = Vec::new();
     notes.extend(selection.note());
     notes.extend(recording.job_notes.iter().cloned().map(Note::Job));
@@ -272,7 +273,7 @@ fn device_trace(
         missing_work: warnings.iter().filter(|w| w.means_missing_work()).map(ToString::to_string).collect(),
         warnings: warnings.iter().map(ToString::to_string).collect(),
         notes: notes.iter().map(ToString::to_string).collect(),
-        window: selection.note().map(|note| note.to_string()),
+        window: selection.note().or(few_steps.cloned().map(Note::Job)).map(|note| note.to_string()),
         is_recording: recording.recorder.is_some(),
     }
 }

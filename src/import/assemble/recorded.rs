@@ -13,6 +13,8 @@ pub fn add_facts(trace: &mut Trace, facts: &RecorderFacts, processes: BTreeSet<i
     let are_clients: Option<Vec<bool>> =
         processes.iter().map(|process| facts.mps.get(process).copied()).collect();
     trace.mps = are_clients.map(|are_clients| !are_clients.contains(&false));
+    let shares: Option<u32> = processes.iter().map(|process| facts.shares.get(process)).sum();
+    trace.has_sms_apart = trace.mps == Some(true) && shares.is_some_and(|percent| percent <= 100);
     if trace.mps == Some(false) && processes.len() > 1 {
         trace.preemptions = turns::preemptions(trace);
     }

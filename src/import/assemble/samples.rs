@@ -1,7 +1,7 @@
 //! What only concbench's own recorder adds to a trace: what the threads did, the stretches that were only
 //! counted, and the edges of graphs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
@@ -11,7 +11,10 @@ use crate::{
         meanings,
         recording::{LocalId, RawCall, RawHostTime, RawNameId, RawNames, RawOp, Recording},
     },
-    trace::{Counted, OpId, intervals::Interval},
+    trace::{
+        Counted, OpId,
+        intervals::{Interval, Intervals, length},
+    },
 };
 
 /// Tells an operation from all others, wherever it is in a list.
@@ -62,6 +65,61 @@ pub fn host_times(
     let own = all[all.partition_point(|time| time.thread.process < process)..].iter();
     own.take_while(move |time| time.thread.process == process)
         .filter(move |time| time.time.1 > from && time.time.0 < to)
+}
+
+/// For the ranks of a job, which is recorded only where all of them are. Each pause comes with the rank that it
+/// is laid to: the first to go on, since the others were waiting for that one.
+pub fn counted_by_ranks(
+    recording: &Recording,
+    processes: &[i64],
+    (from, to): Interval,
+) -> Vec<(Counted, Option<i64>)> {
+    let time = |counted: &Counted| (counted.start, counted.end);
+    let mut all = recording.counted.clone();
+    all.retain(|(process, counted)| {
+        processes.binary_search(process).is_ok() && counted.end > from && counted.start < to
+    });
+    all.sort_by_key(|(_, counted)| counted.start);
+
+    let mut stretches = Vec::new();
+    for (whole, own) in overlapping(&all) {
+        let own_pauses: Vec<_> = own.iter().filter(|(_, counted)| counted.launches == 0).copied().collect();
+        let mut pauses = Vec::new();
+        for (_, together) in overlapping(&own_pauses) {
+            if together.iter().map(|(process, _)| process).collect::<BTreeSet<_>>().len() == processes.len() {
+                pauses.extend(
+                    together
+                        .iter()
+                        .min_by_key(|(_, pause)| pause.end)
+                        .map(|&(process, pause)| (pause, Some(process))),
+                );
+            }
+        }
+        let paused: Intervals = pauses.iter().map(|(pause, _)| time(pause)).collect();
+        let launches: f64 = own.iter().map(|(_, counted)| counted.launches as f64).sum();
+        let rate = launches / (length(whole) - paused.length()).max(1) as f64;
+        for (start, end) in paused.outside(whole) {
+            let launches = ((rate * (end - start) as f64).round() as u64).max(1);
+            stretches.push((Counted { start, end, launches, process: None }, None));
+        }
+        stretches.extend(pauses);
+    }
+    stretches.sort_by_key(|(counted, _)| counted.start);
+    stretches
+}
+
+/// Cuts stretches that are in time order into runs that touch each other, each with the time that it covers.
+fn overlapping(mut rest: &[(i64, Counted)]) -> Vec<(Interval, &[(i64, Counted)])> {
+    let mut runs = Vec::new();
+    while let Some((_, first)) = rest.first() {
+        let (mut count, mut end) = (1, first.end);
+        while let Some((_, next)) = rest.get(count).filter(|(_, next)| next.start <= end) {
+            (count, end) = (count + 1, end.max(next.end));
+        }
+        runs.push(((first.start, end), &rest[..count]));
+        rest = &rest[count..];
+    }
+    runs
 }
 
 /// Processes take their turns together, so the one that launches most stands for all.

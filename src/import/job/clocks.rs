@@ -185,6 +185,9 @@ struct Coincidence {
     /// How much of that neither the shift nor drift explains.
     error: Ns,
     shorter_length: Ns,
+    /// The shorter lane's kernels over the longer one's. A collective that follows another at once ends a fixed
+    /// time after it, and only this tells the two apart.
+    likeness: f64,
 }
 
 /// By the lane that fits best. The others may serve communicators that the other file has no part in.
@@ -258,7 +261,9 @@ fn follow<'a>(samples: impl Iterator<Item = &'a Sample<'a>>, mut shift: Clock, f
         let error = nearest.time.1 - expected - drifted;
         let shorter_length = kernel.length().min(nearest.length());
         if error.abs() <= shorter_length + SLACK {
-            found.push(Coincidence { time, offset: nearest.time.1 - time, error, shorter_length });
+            let (a, b) = (f64::from(kernel.lane_length), f64::from(nearest.lane_length));
+            let likeness = a.min(b) / a.max(b);
+            found.push(Coincidence { time, offset: nearest.time.1 - time, error, shorter_length, likeness });
             shift = Clock { at: time, offset: shift.offset + drifted, drift: 0.0 };
         }
     }
@@ -270,7 +275,8 @@ fn score(found: &[Coincidence], tried: usize) -> f64 {
     let (mut sum, mut closest) = (0.0, 0.0);
     for each in found {
         let by_chance = (each.shorter_length + SLACK).min(STEP_JITTER);
-        let closeness = (by_chance as f64 / each.error.abs().max(RESOLUTION) as f64).ln_1p();
+        let closeness = (by_chance as f64 / each.error.abs().max(RESOLUTION) as f64).ln_1p()
+            * each.likeness.sqrt().sqrt();
         (sum, closest) = (sum + closeness, closeness.max(closest));
     }
     (sum - closest) / tried as f64

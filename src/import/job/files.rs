@@ -9,6 +9,7 @@ use std::{
 
 use super::{
     clocks::{self, Clock, Placed},
+    excerpt,
     kernels::{self, Lane},
     merge, ranks,
 };
@@ -73,8 +74,8 @@ fn no_trace_in(folder: &Path, first_reason: Option<Error>) -> Error {
     Error::Input(format!("cannot analyze {}: {why}", folder.display()))
 }
 
-/// One recording of all the files, on one clock.
-pub fn open(files: &[TraceFile]) -> Result<Recording> {
+/// One recording of all the files, on one clock. `may_excerpt` says that the user chose no window.
+pub fn open(files: &[TraceFile], may_excerpt: bool) -> Result<Recording> {
     let mut recordings = Vec::new();
     let mut passed_over = Vec::new();
     for (file, read) in files.iter().zip(read_all(files)) {
@@ -96,7 +97,7 @@ pub fn open(files: &[TraceFile]) -> Result<Recording> {
     if recordings.len() == 1 {
         return Ok(recordings.remove(0).1);
     }
-    join(recordings).map_err(|refusal| refused(&Refusal::Job(refusal)))
+    join(recordings, may_excerpt).map_err(|refusal| refused(&Refusal::Job(refusal)))
 }
 
 pub fn refused(refusal: &Refusal) -> Error {
@@ -142,7 +143,7 @@ fn tidied(mut recording: Recording) -> Result<Recording, Refusal> {
     Ok(recording)
 }
 
-fn join(mut files: Vec<(String, Recording)>) -> Result<Recording, JobRefusal> {
+fn join(mut files: Vec<(String, Recording)>, may_excerpt: bool) -> Result<Recording, JobRefusal> {
     ranks::check_one_job(&files)?;
     files.sort_by_key(|(_, recording)| {
         recording.ranks.values().map(|rank| rank.rank).min().unwrap_or(u32::MAX)
@@ -154,7 +155,13 @@ fn join(mut files: Vec<(String, Recording)>) -> Result<Recording, JobRefusal> {
         files.iter_mut().for_each(|(_, recording)| recording.communications.clear());
         lanes = lanes_of(&files);
     }
-    let placed = clocks::align(&lanes);
+    let mut placed = clocks::align(&lanes);
+    if placed.iter().any(|placed| placed.root != 0) && files.iter().all(|(_, file)| file.recorder.is_some()) {
+        // As in `kernels::are_numbered_alike`.
+        files.iter_mut().for_each(|(_, recording)| recording.communications.clear());
+        lanes = lanes_of(&files);
+        placed = clocks::align(&lanes);
+    }
     check_tied(&files, &lanes, &placed)?;
     drop(lanes);
 
@@ -169,7 +176,9 @@ fn join(mut files: Vec<(String, Recording)>) -> Result<Recording, JobRefusal> {
     }
 
     let is_tied = placed.iter().all(|placed| placed.root == 0);
+    let excerpt = if may_excerpt && is_tied { excerpt::keep_a_few_steps(&mut files) } else { None };
     let mut merged = merge::merge(files);
+    merged.job_notes.extend(excerpt);
     merged.job_notes.push(if is_tied {
         JobNote::ClocksAligned { furthest }
     } else {

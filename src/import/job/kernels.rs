@@ -1,7 +1,7 @@
 //! The kernels of collectives, as the clocks and the matching see them.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     hash::{DefaultHasher, Hash, Hasher},
 };
 
@@ -47,6 +47,8 @@ pub struct Kernel {
     /// The same for all the kernels of one collective.
     pub signature: u64,
     pub is_send: Option<bool>,
+    /// How many kernels its lane has.
+    pub lane_length: u32,
 }
 
 /// One member's kernels in a channel or, where the profiler names none, in a stream. In order of their ends.
@@ -87,8 +89,14 @@ pub fn lanes(recording: &Recording, names: &[impl AsRef<str>]) -> Vec<Lane> {
         let rank = recording.ranks.get(&op.process()).map(|rank| rank.rank);
         let known = facts.and_then(|facts| Some((facts, channel(facts, rank)?)));
 
-        let mut kernel =
-            Kernel { op: position, time: op.time, pattern, signature: hash(pattern), is_send: None };
+        let mut kernel = Kernel {
+            op: position,
+            time: op.time,
+            pattern,
+            signature: hash(pattern),
+            is_send: None,
+            lane_length: 0,
+        };
         let mut lane = Lane { member, channel: None, size: None, kernels: Vec::new() };
         if let Some((facts, channel)) = known {
             // Each rank of an all-to-all has sizes of its own, and sends are not counted alike on both sides.
@@ -106,8 +114,22 @@ pub fn lanes(recording: &Recording, names: &[impl AsRef<str>]) -> Vec<Lane> {
     let mut lanes: Vec<Lane> = lanes.into_values().collect();
     for lane in &mut lanes {
         lane.kernels.sort_by_key(|kernel| kernel.time.1);
+        let length = lane.kernels.len() as u32;
+        lane.kernels.iter_mut().for_each(|kernel| kernel.lane_length = length);
     }
     lanes
+}
+
+/// The recorder counts each communicator's collectives itself. Should two ranks have no number in common, as when
+/// one began to count later, only the times can match them.
+pub fn are_numbered_alike(lanes: &[Lane]) -> bool {
+    let mut first_members = HashMap::new();
+    let mut named = lanes.iter().filter(|lane| lane.channel.is_some());
+    named.any(|lane| {
+        lane.kernels
+            .iter()
+            .any(|kernel| *first_members.entry(kernel.signature).or_insert(lane.member) != lane.member)
+    })
 }
 
 fn channel(facts: &Communication, rank: Option<u32>) -> Option<Channel> {

@@ -4,27 +4,28 @@
 //!    together.
 //! 2. In a group, kernels are paired in order. Their times say where each lane begins, and catch a lost record.
 //! 3. A stream may serve several communicators, so what no name ties down is also joined by time alone.
-//!
-//! A collective that lacks a member because that member's trace begins later, or ends sooner, narrows the
-//! part that is analyzed. One that lacks a member anywhere else is a mismatch.
 
 use std::{
     cmp::Reverse,
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
 };
 
 use super::{
+    gaps::{Gaps, check_one_run, describe},
     kernels::{self, Channel, Kernel, Lane, Member, SLACK, spread},
     ranks,
 };
 use crate::{
-    base::{quantile::median_time, units::Ns},
+    base::{
+        quantile::median_time,
+        units::{Ns, SECOND},
+    },
     import::{
         messages::{JobNote, JobRefusal, JobWarning},
         names::Pattern,
         recording::{RawNames, Recording},
     },
-    trace::intervals::{Interval, hull},
+    trace::intervals::{Interval, Intervals},
 };
 
 /// Two streams serve one communicator if this share of their kernels pair up, and this share of the pairs end
@@ -41,10 +42,10 @@ const ROUGH: Agreement = Agreement { paired: 0.8, ending_together: 0.4 };
 const QUICK_LOOK: usize = 8;
 /// How many kernels to either side of a time are looked at for a partner.
 const NEARBY: usize = 3;
-/// Files are not of one run if more of a rank's collectives than one in this many lack a partner.
-const MOST_UNMATCHED: usize = 4;
-/// Or if the time that they have in common holds fewer than one in this many of the shortest one's.
-const LEAST_IN_COMMON: usize = 3;
+/// No more kernels without a partner are passed in looking for one that has, which keeps the cost linear.
+const LONGEST_RUN: usize = 64;
+/// A kernel runs at most about this long after its launch was recorded, or counted.
+const RUN_AHEAD: Ns = SECOND;
 
 #[derive(Debug)]
 pub struct RawCollective {
@@ -68,32 +69,32 @@ pub struct Matched {
 
 /// A kernel, and the lane that it is in.
 #[derive(Clone, Copy)]
-struct Part<'a> {
-    lane: &'a Lane,
-    index: usize,
+pub struct Part<'a> {
+    pub lane: &'a Lane,
+    pub index: usize,
 }
 
 impl<'a> Part<'a> {
-    fn kernel(self) -> &'a Kernel {
+    pub fn kernel(self) -> &'a Kernel {
         &self.lane.kernels[self.index]
     }
 }
 
 /// The kernels that are known so far to be one collective.
-struct Found<'a> {
-    parts: Vec<Part<'a>>,
+pub struct Found<'a> {
+    pub parts: Vec<Part<'a>>,
     /// The lanes that should each have a part in it.
-    group: &'a [&'a Lane],
+    pub group: &'a [&'a Lane],
 }
 
 impl<'a> Found<'a> {
     /// The kernel that waited least.
-    fn last_to_start(&self) -> &'a Kernel {
+    pub fn last_to_start(&self) -> &'a Kernel {
         let kernels = self.parts.iter().map(|part| part.kernel());
         kernels.max_by_key(|kernel| kernel.time.0).expect("a collective has a kernel")
     }
 
-    fn is_named(&self) -> bool {
+    pub fn is_named(&self) -> bool {
         self.group[0].channel.is_some()
     }
 
@@ -102,8 +103,16 @@ impl<'a> Found<'a> {
     }
 }
 
-pub fn match_collectives(recording: &Recording, names: &RawNames) -> Result<Matched, JobRefusal> {
-    let lanes = kernels::lanes(recording, names);
+pub fn match_collectives(recording: &mut Recording, names: &RawNames) -> Result<Matched, JobRefusal> {
+    let mut lanes = kernels::lanes(recording, names);
+    if recording.recorder.is_some()
+        && !recording.communications.is_empty()
+        && !kernels::are_numbered_alike(&lanes)
+    {
+        recording.communications.clear();
+        lanes = kernels::lanes(recording, names);
+    }
+    let recording = &*recording;
     let groups = groups(&lanes);
     let mut found: Vec<Found<'_>> = groups.iter().flat_map(|group| in_order(group)).collect();
     join_by_time(&mut found);
@@ -113,7 +122,10 @@ pub fn match_collectives(recording: &Recording, names: &RawNames) -> Result<Matc
     let members: BTreeSet<Member> = lanes.iter().map(|lane| lane.member).collect();
     // With no names and ranks missing, a kernel's partners may all be among those.
     let expects_partner = members.len() > 1 && missing.is_none();
-    let gaps = Gaps::find(&found, &lanes, expects_partner);
+    let counted =
+        recording.counted.iter().map(|(_, counted)| (counted.start - RUN_AHEAD, counted.end + RUN_AHEAD));
+    let between_bursts: Intervals = counted.collect();
+    let gaps = Gaps::find(&found, &lanes, expects_partner, &between_bursts);
     if recording.files.len() > 1 {
         check_one_run(&found, &gaps, recording, names)?;
     }
@@ -128,6 +140,8 @@ pub fn match_collectives(recording: &Recording, names: &RawNames) -> Result<Matc
     for each in &found {
         let is_whole = match each.group[0].size {
             Some(size) if each.parts.len() > 1 || size == 1 => each.parts.len() >= size as usize,
+            // A rank that was only counting just then is not missing.
+            _ if between_bursts.contains(each.last_to_start().time.0) => expects_partner,
             _ => expects_partner && each.parts.len() >= each.group.len().max(2),
         };
         let first = each.parts[0].kernel();
@@ -183,14 +197,14 @@ fn waves<'a>(found: &Found<'a>) -> Vec<Vec<&'a Kernel>> {
     waves
 }
 
-/// The first lane of each group is the one that the others are paired with.
 fn groups(lanes: &[Lane]) -> Vec<Vec<&Lane>> {
-    let mut longest_first: Vec<&Lane> = lanes.iter().collect();
-    longest_first.sort_by_key(|lane| Reverse(lane.kernels.len()));
+    // Those that waited least come first, since their lengths say best how close two ends must be.
+    let mut quickest_first: Vec<&Lane> = lanes.iter().collect();
+    quickest_first.sort_by_cached_key(|lane| median_time(lane.kernels.iter().map(Kernel::length).collect()));
 
     let mut named = BTreeMap::<Channel, Vec<&Lane>>::new();
     let mut inferred: Vec<Vec<&Lane>> = Vec::new();
-    for lane in longest_first {
+    for lane in quickest_first {
         match lane.channel {
             Some(channel) => named.entry(channel).or_default().push(lane),
             None => add_to_closest(&mut inferred, lane, CLOSE),
@@ -232,7 +246,7 @@ fn distance(first: &Lane, lane: &Lane, agreement: Agreement) -> Option<Ns> {
         .then(|| median_time(judged.iter().map(|(a, b)| (a.time.1 - b.time.1).abs()).collect()).unwrap_or(0))
 }
 
-fn extent(lane: &Lane) -> Interval {
+pub fn extent(lane: &Lane) -> Interval {
     (lane.kernels[0].time.0, lane.kernels[lane.kernels.len() - 1].time.1)
 }
 
@@ -271,7 +285,8 @@ fn pairs(first: &[Kernel], other: &[Kernel]) -> Vec<(usize, usize)> {
         2 * (0..other.len()).filter_map(in_turn).count() + votes.get(shift).unwrap_or(&0)
     };
     let from_the_end = first.len() as isize - other.len() as isize;
-    let mut shift = [from_the_end, 0, most_voted].into_iter().max_by_key(merit).unwrap_or(0);
+    let likeliest = || [from_the_end, 0, most_voted].into_iter().max_by_key(merit).unwrap_or(0);
+    let mut shift = shift_of_sends(first, other).unwrap_or_else(likeliest);
 
     let mut pairs: Vec<(usize, usize)> = Vec::new();
     for (index, kernel) in other.iter().enumerate() {
@@ -284,6 +299,18 @@ fn pairs(first: &[Kernel], other: &[Kernel]) -> Vec<(usize, usize)> {
         }
     }
     pairs
+}
+
+/// For a lane of sends and one of their receives. Any earlier send could have been a receive's, but at some
+/// time the receiver has caught up, so each takes the latest that is possible for all.
+fn shift_of_sends(first: &[Kernel], other: &[Kernel]) -> Option<isize> {
+    let (sends, receives, sign) = if first[0].is_send? { (first, other, 1) } else { (other, first, -1) };
+    let latest_possible = |(index, receive): (usize, &Kernel)| {
+        let begun = sends.partition_point(|send| send.time.0 < receive.time.1);
+        // After the sender's trace has ended, it says nothing.
+        (begun < sends.len()).then_some(begun as isize - 1 - index as isize)
+    };
+    Some(sign * receives.iter().enumerate().filter_map(latest_possible).min()?)
 }
 
 fn can_pair(a: &Kernel, b: &Kernel) -> bool {
@@ -413,162 +440,4 @@ fn join_early_sends(found: &mut Vec<Found<'_>>) {
         }
     }
     found.retain(|each| !each.parts.is_empty());
-}
-
-/// No more kernels without a partner are passed in that search, which keeps its cost linear.
-const LONGEST_RUN: usize = 64;
-
-/// The collectives that lack a member whose trace is there.
-struct Gaps<'a> {
-    common: Interval,
-    /// How many lie outside that.
-    cut: usize,
-    /// A kernel of each of the others.
-    unmatched: Vec<Part<'a>>,
-}
-
-impl<'a> Gaps<'a> {
-    fn find(found: &[Found<'a>], lanes: &[Lane], expects_partner: bool) -> Self {
-        let mut extents = HashMap::<Member, Interval>::new();
-        for lane in lanes {
-            let known = extents.entry(lane.member).or_insert(extent(lane));
-            *known = hull([*known, extent(lane)].into_iter());
-        }
-        let last_to_begin = extents.values().map(|extent| extent.0).max().unwrap_or(0);
-        let first_to_end = extents.values().map(|extent| extent.1).min().unwrap_or(0);
-        // Jobs that ran one after the other have no common part.
-        let can_cut = last_to_begin < first_to_end;
-
-        // A send may end long before its receive begins, so there the order tells an edge, and not the time.
-        let mut paired = HashMap::<usize, (usize, usize)>::new();
-        for part in found.iter().filter(|each| each.parts.len() > 1).flat_map(|each| &each.parts) {
-            let (first, last) = paired.entry(part.lane.kernels[0].op).or_insert((part.index, part.index));
-            (*first, *last) = (part.index.min(*first), part.index.max(*last));
-        }
-
-        let mut common = (Ns::MIN, Ns::MAX);
-        let mut lacking = Vec::new();
-        for each in found {
-            let present: HashSet<Member> = each.parts.iter().map(|part| part.lane.member).collect();
-            let absent = each.group.iter().filter(|lane| !present.contains(&lane.member));
-            let mut theirs: Vec<Interval> = absent.map(|lane| extents[&lane.member]).collect();
-            if theirs.is_empty() && each.parts.len() == 1 && expects_partner && each.group[0].size != Some(1)
-            {
-                theirs.push((last_to_begin, first_to_end));
-            }
-            if theirs.is_empty() {
-                continue;
-            }
-
-            let kernel = each.last_to_start();
-            let (start, end) = hull(each.parts.iter().map(|part| part.kernel().time));
-            let middle = kernel.time.0.midpoint(kernel.time.1);
-            let part = each.parts[0];
-            let paired = paired.get(&part.lane.kernels[0].op).filter(|_| !kernel.pattern.waits_for_all());
-            let is_early =
-                paired.is_some_and(|&(first, _)| part.index < first && first < part.lane.kernels.len() / 2);
-            let is_late =
-                paired.is_some_and(|&(_, last)| part.index > last && last >= part.lane.kernels.len() / 2);
-            if can_cut && (is_early || theirs.iter().any(|extent| middle < extent.0)) {
-                common.0 = common.0.max(end);
-            } else if can_cut && (is_late || theirs.iter().any(|extent| kernel.time.1 > extent.1)) {
-                common.1 = common.1.min(start);
-            }
-            lacking.push(((start, end), each.parts[0]));
-        }
-
-        if common.0 >= common.1 {
-            common = (Ns::MIN, Ns::MAX);
-        }
-        lacking.sort_by_key(|&(time, _)| time);
-        let all = lacking.len();
-        lacking.retain(|(time, _)| (common.0..common.1).contains(&time.0));
-        Self {
-            common,
-            cut: all - lacking.len(),
-            unmatched: lacking.into_iter().map(|(_, part)| part).collect(),
-        }
-    }
-}
-
-/// Some shift of the clocks always makes a few ends coincide. In one run, it does so for all.
-fn check_one_run(
-    found: &[Found<'_>],
-    gaps: &Gaps<'_>,
-    recording: &Recording,
-    names: &RawNames,
-) -> Result<(), JobRefusal> {
-    #[derive(Default)]
-    struct Tally {
-        all: usize,
-        in_common: usize,
-        unmatched: usize,
-        compared: usize,
-        ending_apart: usize,
-    }
-    let unmatched: HashSet<usize> = gaps.unmatched.iter().map(|part| part.kernel().op).collect();
-    let mut tallies = BTreeMap::<Member, Tally>::new();
-    for each in found {
-        let first = each.parts[0].kernel();
-        let is_in_common = (gaps.common.0..gaps.common.1).contains(&each.last_to_start().time.0);
-        for (position, part) in each.parts.iter().enumerate() {
-            let tally = tallies.entry(part.lane.member).or_default();
-            tally.all += 1;
-            tally.in_common += usize::from(is_in_common);
-            // Sends with no names may be beyond matching in one run too.
-            let can_be_judged = each.is_named() || first.pattern.waits_for_all();
-            tally.unmatched += usize::from(can_be_judged && unmatched.contains(&first.op));
-            if position > 0 && first.pattern.waits_for_all() {
-                tally.compared += 1;
-                tally.ending_apart += usize::from(!part.kernel().ends_with(first));
-            }
-        }
-    }
-
-    check_files_meet(found, recording)?;
-
-    let fewest = tallies.values().map(|tally| tally.all).min().unwrap_or(0);
-    for (member, tally) in &tallies {
-        let is_unmatched = tally.unmatched > 1 && MOST_UNMATCHED * tally.unmatched > tally.in_common;
-        let has_little_in_common = tally.all == fewest && LEAST_IN_COMMON * tally.in_common < tally.all;
-        if is_unmatched || has_little_in_common || 2 * tally.ending_apart > tally.compared {
-            let own = gaps.unmatched.iter().find(|part| part.lane.member == *member);
-            return Err(JobRefusal::DifferentRuns {
-                file: recording.file_of(member.process).to_owned(),
-                fitting: tally.in_common.saturating_sub(tally.unmatched + tally.ending_apart),
-                all: tally.all,
-                first_unmatched: own.map(|&part| describe(part, recording, names).1),
-            });
-        }
-    }
-    Ok(())
-}
-
-/// A file that does not give its ranks may hold a whole job, a few of whose ends another's meet by chance.
-fn check_files_meet(found: &[Found<'_>], recording: &Recording) -> Result<(), JobRefusal> {
-    let file = |part: &Part<'_>| recording.process_files.get(&part.lane.member.process).copied().unwrap_or(0);
-    let mut shared = HashMap::<usize, usize>::new();
-    let mut meets_others = vec![false; recording.files.len()];
-    for each in found {
-        let is_shared = each.parts.iter().any(|part| file(part) != file(&each.parts[0]));
-        for part in &each.parts {
-            let of_lane = shared.entry(part.lane.kernels[0].op).or_default();
-            *of_lane += usize::from(is_shared);
-            meets_others[file(part)] |= recording.ranks.contains_key(&part.lane.member.process)
-                || LEAST_IN_COMMON * *of_lane >= part.lane.kernels.len();
-        }
-    }
-    match meets_others.iter().position(|&meets| !meets).filter(|_| !found.is_empty()) {
-        Some(apart) => {
-            let files = [usize::from(apart == 0), apart].map(|file| recording.files[file].clone());
-            Err(JobRefusal::NothingShared { files })
-        }
-        None => Ok(()),
-    }
-}
-
-/// A kernel's rank, and its name.
-fn describe(part: Part<'_>, recording: &Recording, names: &RawNames) -> (Option<u32>, String) {
-    let rank = recording.ranks.get(&part.lane.member.process).map(|rank| rank.rank);
-    (rank, crate::import::names::short_kernel(&names[recording.ops[part.kernel().op].name]))
 }

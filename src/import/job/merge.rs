@@ -236,6 +236,7 @@ fn append(merged: &mut Recording, file: Recording, numbers: &Numbers) {
         let all = merged.recorder.get_or_insert_default();
         all.own_cost.append(facts.own_cost);
         all.is_counting_traced |= facts.is_counting_traced;
+        all.shares.extend(numbers.by_process(facts.shares));
         all.mps.extend(numbers.by_process(facts.mps));
         all.connections.extend(numbers.by_process(facts.connections));
     }

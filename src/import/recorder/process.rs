@@ -310,7 +310,9 @@ impl Process {
             }
             _ => {
                 let launches = fields.number().filter(|&launches| launches <= MOST_COUNTED)?;
-                recording.counted.push((self.id, Counted { start: time.0, end: time.1, launches }));
+                recording
+                    .counted
+                    .push((self.id, Counted { start: time.0, end: time.1, launches, process: None }));
             }
         }
         Some(())
@@ -367,6 +369,7 @@ impl Process {
                 let host = Some(fields.rest()).filter(|host| !host.is_empty());
                 whole.recording.ranks.insert(self.id, Rank { rank, world, host });
             }
+            b"share" => _ = whole.facts.shares.insert(self.id, fields.number::<u32>()?.min(100)),
             b"connections" => {
                 whole.facts.connections.insert(self.id, fields.number::<u32>()?.clamp(1, 32));
             }

@@ -19,7 +19,7 @@ use std::{
     ffi::{CStr, CString, c_char, c_int, c_void},
     sync::{Mutex, Once},
     thread::sleep,
-    time::Duration,
+    time::{Duration, UNIX_EPOCH},
 };
 
 use cupti::{DRIVER, RUNTIME, Work, traced};
@@ -129,6 +129,17 @@ extern "C" fn cudaLaunchKernel(stream: u32, microseconds: u32) -> u32 {
             }
             0
         })
+    })
+}
+
+/// An all-reduce that ends at this time of day, in nanoseconds, on which the ranks have agreed.
+#[unsafe(no_mangle)]
+extern "C" fn fake_all_reduce(stream: u32, end: u64) -> u32 {
+    traced(RUNTIME, c"cudaLaunchKernel_v7000", [1], |correlation| {
+        let left = end.saturating_sub(UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64);
+        let queued = busy_until(stream as usize).saturating_sub(now());
+        submit(stream as usize, left.saturating_sub(queued) / 1000, correlation, Work::AllReduce);
+        0
     })
 }
 

@@ -51,6 +51,7 @@ type Complete = extern "C" fn(usize, u32, *mut u8, usize, usize);
 pub enum Work {
     /// With its node in a graph, or zero.
     Kernel(u64),
+    AllReduce,
     Download(u64),
 }
 
@@ -105,12 +106,16 @@ pub fn note_stream(id: u32, is_non_blocking: bool, context: usize) {
 pub fn note_work(work: Work, (start, end): (u64, u64), stream: u32, correlation: u32) {
     let mut fields = vec![(16, 8, start), (24, 8, end)];
     match work {
-        Work::Kernel(node) => {
+        Work::Kernel(_) | Work::AllReduce => {
+            let (node, name) = match work {
+                Work::Kernel(node) => (node, c"_Z5scalePfi"),
+                _ => (0, c"ncclDevKernel_AllReduce_Sum_f32_RING_LL"),
+            };
             pay_for_kernel();
             fields.push((144, 8, node));
             fields.extend([(6, 2, 32), (48, 4, stream.into()), (92, 4, correlation.into())]);
             fields.extend([(52, 4, 4), (56, 4, 1), (60, 4, 1), (64, 4, 128), (68, 4, 1), (72, 4, 1)]);
-            fields.push((104, 8, c"_Z5scalePfi".as_ptr() as u64));
+            fields.push((104, 8, name.as_ptr() as u64));
             note(10, end, &fields);
         }
         Work::Download(bytes) => {
