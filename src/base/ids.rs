@@ -5,6 +5,7 @@ use std::{
     fmt,
     hash::Hash,
     marker::PhantomData,
+    num::NonZeroU32,
     ops::{Deref, DerefMut, Index, IndexMut},
 };
 
@@ -25,31 +26,74 @@ pub trait Id: Copy + Ord + Hash + 'static {
     }
 }
 
+/// Any `u32` but 2³¹, so that an optional id takes no more room than an id. A trace has millions of those. The
+/// top bit is kept flipped. Numbers near `u32::MAX` must stay possible, for the steps back of a packed trace.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(from = "u32", into = "u32")]
+pub struct Number(NonZeroU32);
+
+const TOP_BIT: u32 = 1 << 31;
+
+impl Number {
+    #[inline]
+    pub const fn new(number: u32) -> Self {
+        match NonZeroU32::new(number ^ TOP_BIT) {
+            Some(flipped) => Self(flipped),
+            None => Self(NonZeroU32::MAX),
+        }
+    }
+}
+
+impl From<u32> for Number {
+    fn from(number: u32) -> Self {
+        Self::new(number)
+    }
+}
+
+impl From<Number> for u32 {
+    #[inline]
+    fn from(number: Number) -> Self {
+        number.0.get() ^ TOP_BIT
+    }
+}
+
 /// Declares types of [`Id`].
 macro_rules! ids {
     ($($(#[$doc:meta])* $visibility:vis struct $name:ident;)+) => {$(
         $(#[$doc])*
-        #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
-        $visibility struct $name(u32);
+        $visibility struct $name($crate::base::ids::Number);
 
         impl $crate::base::ids::Id for $name {
-            const FIRST: Self = Self(0);
+            const FIRST: Self = Self($crate::base::ids::Number::new(0));
 
             #[inline]
             fn new(index: usize) -> Self {
-                Self(index as u32)
+                Self($crate::base::ids::Number::new(index as u32))
             }
 
             #[inline]
             fn index(self) -> usize {
-                self.0 as usize
+                u32::from(self.0) as usize
+            }
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                $crate::base::ids::Id::FIRST
             }
         }
 
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                self.0.fmt(f)
+                std::fmt::Display::fmt(&u32::from(self.0), f)
+            }
+        }
+
+        impl std::fmt::Debug for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                write!(f, "{}({self})", stringify!($name))
             }
         }
     )+};

@@ -33,11 +33,11 @@ mod window;
 
 pub use account::{Hint, HintName, Kind, Part, Phase};
 pub use close_up::{CloseUp, step_around};
-pub use fixes::Fix;
+pub use fixes::{Fix, GRAPH_LAUNCH_IN_LAUNCHES, LEAST_KERNELS, SMALL_COPY};
 pub use forecast::{Blocker, Forecast, Gain, HostTimes, Rate, Site, Source, WORTH_MAKING};
 pub use hardware::Hardware;
 pub use link::{EdgeKind, Graph, HostId, Wait, tolerances::JITTER};
-pub use predict::{Known, Prediction, predict, predict_whole};
+pub use predict::{Known, Prediction, host_work_savings, predict, predict_whole};
 pub use replay::{HostOverhead, NoForecast};
 pub use steps::Steps;
 pub use window::Window;

@@ -13,14 +13,18 @@ use super::{
     hardware::Hardware,
     hints,
     link::Graph,
+    link::HostId,
     path::{self, Item, Path},
     replay::{HostOverhead, NoForecast, RUN_TO_RUN, Replay},
     search,
     steps::Steps,
+    timings::CallTiming,
     timings::{Basis, Reading, Timings},
+    window::Stretch,
     window::Window,
 };
 use crate::{
+    base::ids::IdVec,
     base::{
         keyword::Keyword,
         os,
@@ -123,6 +127,25 @@ pub fn predict_whole(graph: &Graph<'_>, hardware: &Hardware, sleeping: &[&str]) 
         most_close_ups: 0,
     };
     predict(graph, &Window::new(graph, Steps::default()), &known).ok().map(|prediction| prediction.forecast)
+}
+
+/// For each call, how much sooner `host_work` lets its thread get through it, and how much of that is the work
+/// before it. The rest comes from warm caches.
+pub fn host_work_savings(graph: &Graph<'_>, hardware: &Hardware) -> IdVec<HostId, (Ns, Ns)> {
+    let basis = Basis::new(graph, hardware, &[], &[], Vec::new());
+    let whole = Stretch { nodes: 0..graph.nodes.len(), measured_from: 0, weight: 1.0 };
+    let before = Timings::new(
+        &basis,
+        &whole,
+        Reading { issuing_limit: graph.gaps.issuing.limit, keeps_idle_time: false },
+    );
+    let mut after = before.clone();
+    fixes::make(Fix::HostWork, &basis, &mut after);
+    let savings = |(before, after): (&CallTiming, &CallTiming)| {
+        let work = graph.work_before(before.node);
+        (work + before.own_time() - after.own_time(), work)
+    };
+    before.calls.iter().zip(&after.calls).map(savings).collect()
 }
 
 /// The greatest gain first. A fix that applies only in another reading is listed if it is worth making there.

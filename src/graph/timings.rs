@@ -75,6 +75,11 @@ pub struct CallTiming {
 }
 
 impl CallTiming {
+    /// What it takes the host to get to it and make it, apart from long work and waiting.
+    pub fn own_time(&self) -> Ns {
+        self.issuing + self.cost + self.rest
+    }
+
     /// The host's own time before it stays.
     pub fn drop(&mut self) {
         self.stop_waiting(0);

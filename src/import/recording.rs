@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    num::NonZeroU32,
     sync::LazyLock,
 };
 
@@ -13,7 +12,7 @@ use super::{
 };
 use crate::{
     base::{
-        ids::{Id, IdVec, Interner},
+        ids::{Id, IdVec, Interner, ids},
         os,
         units::{Ns, SECOND, US},
     },
@@ -40,21 +39,9 @@ pub const MISSING: i64 = i64::MIN;
 /// A process or a thread that has a name in place of a number gets this number plus the name's index.
 pub const FIRST_NAMED: i64 = 1 << 62;
 
-/// A name in a recording. A trace numbers the names that it uses anew. It is one more than its index, so that
-/// the many that are optional take no more room.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct RawNameId(NonZeroU32);
-
-impl Id for RawNameId {
-    const FIRST: Self = Self(NonZeroU32::MIN);
-
-    fn new(index: usize) -> Self {
-        Self(NonZeroU32::MIN.saturating_add(index as u32))
-    }
-
-    fn index(self) -> usize {
-        self.0.get() as usize - 1
-    }
+ids! {
+    /// A name in a recording. A trace numbers the names that it uses anew.
+    pub struct RawNameId;
 }
 
 pub type RawNames = IdVec<RawNameId, String>;

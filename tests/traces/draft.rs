@@ -87,6 +87,27 @@ fn a_draft_repeats_its_trace_and_its_fix_gains() {
     }
 }
 
+/// A draft's copies take the time of the machine that runs it, and not the traced one.
+const WITH_OTHER_COPY_RATES: [&str; 1] = ["pageable_batches.json.gz"];
+
+#[test]
+fn a_draft_of_every_real_program_gains_as_its_replay_does() {
+    let sandbox = with_fixtures();
+    let mut checked = 0;
+    for folder in ["traces/workloads", "traces/programs", "traces/native"] {
+        for entry in std::fs::read_dir(sandbox.path(folder)).unwrap() {
+            let name = entry.unwrap().file_name().into_string().unwrap();
+            if name.ends_with(".gz") && !WITH_OTHER_COPY_RATES.contains(&name.as_str()) {
+                sandbox.run(&format!("analyze {folder}/{name} --draft {name}.toml")).exits(0);
+                let rows = sandbox.rows(&format!("run {name}.toml --backend model"));
+                assert_gains_as_replayed(&name, &sandbox.read(&format!("{name}.toml")), &rows);
+                checked += 1;
+            }
+        }
+    }
+    assert!(checked >= 27, "{checked}");
+}
+
 #[test]
 fn pinning_in_a_draft_gives_what_pinning_the_program_gave() {
     for (pageable, pinned) in [("nsys_pageable", "nsys_pinned"), ("torch_pageable_d2h", "torch_pinned_d2h")] {

@@ -10,8 +10,8 @@ use super::{
     step::{Entry, Event, LONG_PAUSE, Step},
 };
 use crate::{
-    base::ids::IdVec,
-    graph::Fix,
+    base::{ids::IdVec, units::Ns},
+    graph::{Fix, GRAPH_LAUNCH_IN_LAUNCHES, LEAST_KERNELS},
     trace::{OpId, Stream, StreamId, StreamKind, Trace},
 };
 
@@ -27,6 +27,13 @@ pub struct Capture<'a> {
 impl Capture<'_> {
     pub fn lane(&self, entries: &[Entry]) -> Vec<Entry> {
         let Some(stream) = self.launch_stream(entries) else { return entries.to_vec() };
+        // Streams that nothing orders keep graphs of their own. Otherwise all go through one.
+        let is_unordered = |entry: &Entry| match entry.step {
+            Step::Record { .. } | Step::Wait { .. } | Step::Graph { .. } => false,
+            ref step => step.work_stream().is_none_or(|stream| !self.streams[stream].kind.is_fenced()),
+        };
+        let origin = Some(stream).filter(|_| !entries.iter().all(is_unordered));
+
         let mut captured = Vec::new();
         let mut run = Vec::new();
         for mut entry in entries.iter().cloned() {
@@ -34,17 +41,31 @@ impl Capture<'_> {
                 entry.own_work = 0;
             }
             let fits = self.fits(&entry.step);
-            if !fits || entry.own_work > 0 || entry.pause >= LONG_PAUSE {
-                captured.extend(self.graph(mem::take(&mut run), stream));
+            if !fits
+                || entry.own_work > 0
+                || entry.pause >= LONG_PAUSE
+                || (origin.is_none() && leaves_stream(&run, &entry))
+            {
+                self.end_run(mem::take(&mut run), origin, &mut captured);
             }
             if fits {
                 run.push(entry);
             } else {
-                captured.push(Entry { step: outside_graphs(entry.step, stream), ..entry });
+                captured.push(outside_graphs(entry, origin));
             }
         }
-        captured.extend(self.graph(run, stream));
+        self.end_run(run, origin, &mut captured);
         captured
+    }
+
+    fn end_run(&self, run: Vec<Entry>, origin: Option<StreamId>, captured: &mut Vec<Entry>) {
+        let is_kernel =
+            |entry: &&Entry| matches!(entry.step, Step::Submit { op, .. } if self.trace.ops[op].is_kernel());
+        let is_worth_it = run.iter().filter(is_kernel).count() >= LEAST_KERNELS;
+        match origin.or(run.iter().find_map(|entry| entry.step.work_stream()).filter(|_| is_worth_it)) {
+            Some(origin) => captured.extend(self.graph(run, origin)),
+            None => captured.extend(run),
+        }
     }
 
     fn is_legacy(&self, stream: StreamId) -> bool {
@@ -69,7 +90,7 @@ impl Capture<'_> {
             }
             Step::Graph { .. } | Step::Record { .. } | Step::Wait { .. } | Step::Stall { .. } => true,
             Step::SyncDevice | Step::SyncStream(_) | Step::SyncEvent(_) => no_sync,
-            Step::Free => self.fixes.contains(&Fix::NoFree),
+            Step::Free | Step::Memory(_) => self.fixes.contains(&Fix::NoFree),
             Step::Load(_) => self.fixes.contains(&Fix::Preloaded),
         }
     }
@@ -82,6 +103,10 @@ impl Capture<'_> {
             pause = pause.min(self.script.usual_pause);
         }
 
+        // To launch it takes as long as the replay has it.
+        let launches = run.iter().filter(|entry| entry.step.work_stream().is_some()).count().max(1);
+        let issuing: Ns = run.iter().skip(1).map(|entry| entry.pause).sum();
+        pause = pause.max((GRAPH_LAUNCH_IN_LAUNCHES * issuing as f64 / launches as f64) as Ns);
         let mut steps = Vec::new();
         let mut fence = Fence::default();
         for entry in run {
@@ -98,7 +123,12 @@ impl Capture<'_> {
                     if self.is_legacy(stream) && stream != origin => {}
                 Step::Record { .. } | Step::Wait { .. } | Step::Stall { .. } => steps.push(entry.step),
                 // Another of the variant's fixes removes these.
-                Step::SyncDevice | Step::SyncStream(_) | Step::SyncEvent(_) | Step::Free | Step::Load(_) => {}
+                Step::SyncDevice
+                | Step::SyncStream(_)
+                | Step::SyncEvent(_)
+                | Step::Free
+                | Step::Memory(_)
+                | Step::Load(_) => {}
             }
         }
         if !steps.iter().any(|step| matches!(step, Step::Submit { .. })) {
@@ -109,12 +139,22 @@ impl Capture<'_> {
 }
 
 /// The stream or event that a step named is now a part of the graphs in `origin`.
-fn outside_graphs(step: Step, origin: StreamId) -> Step {
-    match step {
+fn outside_graphs(entry: Entry, origin: Option<StreamId>) -> Entry {
+    let Some(origin) = origin else { return entry };
+    let step = match entry.step {
         Step::Submit { op, blocking, .. } => Step::Submit { op, stream: origin, blocking },
         Step::SyncStream(_) | Step::SyncEvent(_) => Step::SyncStream(origin),
         other => other,
-    }
+    };
+    Entry { step, ..entry }
+}
+
+/// Whether an entry's work goes to another stream than a graph's worth of launches before it.
+fn leaves_stream(run: &[Entry], entry: &Entry) -> bool {
+    let Some(next) = entry.step.work_stream() else { return false };
+    let last: Vec<StreamId> =
+        run.iter().rev().filter_map(|entry| entry.step.work_stream()).take(LEAST_KERNELS).collect();
+    last.len() == LEAST_KERNELS && last[0] != next && last.iter().all(|&stream| stream == last[0])
 }
 
 /// The legacy stream's fence, as edges. A graph has none, and would seem to gain what `non_blocking` does.

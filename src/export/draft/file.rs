@@ -14,7 +14,7 @@ use super::{
 use crate::{
     backend::model::Profile,
     base::units::show_time,
-    graph::{Fix, Forecast, Graph},
+    graph::{Fix, Forecast, Graph, Hardware},
     hardware::device::DeviceProps,
     stats::Summary,
 };
@@ -29,6 +29,7 @@ pub struct Draft {
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub graph: &'a Graph<'a>,
+    pub hardware: &'a Hardware,
     pub summary: &'a Summary,
     /// With none, no fix is tried.
     pub forecast: Option<&'a Forecast>,
@@ -38,7 +39,7 @@ pub struct Subject<'a> {
 pub fn write(subject: Subject<'_>, device: &DeviceProps, profile: &Profile, keep_names: bool) -> Draft {
     let Subject { graph, forecast, .. } = subject;
     let trace = graph.trace;
-    let script = Script::new(graph);
+    let script = Script::new(graph, subject.hardware);
     let fixes = variants::fixes_that_apply(forecast);
     let variants = variants::all(trace, forecast);
     let mut side_streams = SideStreams::new(trace);

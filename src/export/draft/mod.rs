@@ -61,7 +61,7 @@ pub fn draft(
     // A draft has the host's traced times, so it is held against a replay that has them too.
     let graph = Graph::link(trace);
     let forecast = graph::predict_whole(&graph, hardware, &[]);
-    let subject = Subject { graph: &graph, summary, forecast: forecast.as_ref() };
+    let subject = Subject { graph: &graph, hardware, summary, forecast: forecast.as_ref() };
     let draft = file::write(subject, device, &profile, keep_names);
 
     if draft.text.len() as u64 > limits::FILE_BYTES {

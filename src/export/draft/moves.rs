@@ -5,17 +5,27 @@ use std::collections::{HashMap, HashSet};
 use super::step::{Entry, Event, Step};
 use crate::{
     base::ids::IdVec,
+    graph::SMALL_COPY,
     trace::{Direction, OpId, OpKind, Stream, StreamId, StreamKind, Trace},
 };
 
-/// Work moves to the stream that the lane last submitted to, or with none yet, to the first that it will.
+/// An upload moves to the stream that the lane submits to next. Other work moves to the one that it last did,
+/// or with none yet, to the first that it will.
 pub fn off_legacy_stream(trace: &Trace, entries: &[Entry]) -> Vec<Entry> {
     let Some(mut current) = entries.iter().find_map(|entry| ordinary_stream(trace, &entry.step)) else {
         return entries.to_vec();
     };
     let mut moved = Vec::new();
-    for mut entry in entries.iter().cloned() {
-        current = ordinary_stream(trace, &entry.step).unwrap_or(current);
+    let mut next = vec![None; entries.len() + 1];
+    for (position, entry) in entries.iter().enumerate().rev() {
+        next[position] = ordinary_stream(trace, &entry.step).or(next[position + 1]);
+    }
+    for (mut entry, next) in entries.iter().cloned().zip(next) {
+        let is_upload = bus_direction(trace, &entry.step) == Some(Direction::H2d);
+        current = ordinary_stream(trace, &entry.step).or(next.filter(|_| is_upload)).unwrap_or(current);
+        if let Step::Submit { op, blocking, .. } = &mut entry.step {
+            *blocking &= !(is_upload && trace.ops[*op].bytes <= SMALL_COPY);
+        }
         replace_legacy(trace, &mut entry.step, current);
         if let Step::Submit { op, stream, blocking: true } = entry.step {
             push_awaited_copy(&mut moved, entry, op, stream);

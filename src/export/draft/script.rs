@@ -12,8 +12,9 @@ use super::{
     translate::{self, Translation},
 };
 use crate::{
+    base::ids::IdVec,
     base::{ids::Id, units::Ns},
-    graph::Graph,
+    graph::{self, Graph, Hardware, HostId},
     trace::{Direction, OpId, OpKind, ProcessId, Trace},
 };
 
@@ -31,7 +32,7 @@ pub struct Script {
 }
 
 impl Script {
-    pub fn new(graph: &Graph<'_>) -> Self {
+    pub fn new(graph: &Graph<'_>, hardware: &Hardware) -> Self {
         let trace = graph.trace;
         let Translation { mut moments, shares_events, stalls } = translate::steps(graph);
         let threads: HashSet<_> =
@@ -40,7 +41,7 @@ impl Script {
 
         // In an experiment, threads that share a stream or an event have no order among themselves.
         let lanes_are_processes = trace.streams.iter().any(|stream| stream.process != ProcessId::FIRST);
-        let dealer = Dealer { graph, moments: &moments };
+        let dealer = Dealer { savings: graph::host_work_savings(graph, hardware), moments: &moments };
         let lanes = if lanes_are_processes {
             dealer.lanes_by(|moment| moment.process)
         } else if shares_events || threads_share_a_stream(trace, &moments) {
@@ -87,7 +88,7 @@ fn reads(trace: &Trace, lane: &[Entry]) -> Vec<OpId> {
 }
 
 struct Dealer<'a> {
-    graph: &'a Graph<'a>,
+    savings: IdVec<HostId, (Ns, Ns)>,
     moments: &'a [Moment],
 }
 
@@ -99,7 +100,9 @@ impl Dealer<'_> {
         let mut lanes = BTreeMap::new();
         for moment in self.moments {
             let lane = lanes.entry(key(moment)).or_insert(Lane { free_at: beginning, ..Lane::default() });
-            lane.own_work += moment.node.map_or(0, |node| self.graph.work_before(node));
+            let (saved, work) = moment.node.map_or((0, 0), |node| self.savings[node]);
+            lane.own_work += work;
+            lane.cold_time += saved - work;
             if !moment.steps.is_empty() {
                 lane.add(moment);
             }
@@ -115,13 +118,26 @@ struct Lane {
     free_at: Ns,
     /// The long stretches outside CUDA since the last entry.
     own_work: Ns,
+    /// What cold caches have cost since the entry that had such a stretch, which goes with that stretch.
+    cold_time: Ns,
+    last_with_work: Option<usize>,
 }
 
 impl Lane {
     fn add(&mut self, moment: &Moment) {
         let gap = (moment.start - self.free_at).max(0);
         let own_work = mem::take(&mut self.own_work).min(gap);
+        if own_work > 0 {
+            self.last_with_work = Some(self.entries.len());
+        }
         self.entries.push(Entry { own_work, pause: gap - own_work, step: moment.steps[0].clone() });
+        if let Some(with_work) = self.last_with_work {
+            let cold_time = self.cold_time.min(gap - own_work);
+            let last = self.entries.len() - 1;
+            self.entries[last].pause -= cold_time;
+            self.entries[with_work].own_work += cold_time;
+            self.cold_time -= cold_time;
+        }
         self.entries.extend(moment.steps[1..].iter().cloned().map(Entry::at_once));
         self.free_at = self.free_at.max(moment.end);
     }

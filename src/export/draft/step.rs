@@ -57,6 +57,8 @@ pub enum Step {
     SyncEvent(Event),
     /// A call that waited for the whole device in passing.
     Free,
+    /// The time of allocations and frees, beyond what a `Free` takes by itself.
+    Memory(Ns),
     /// Loading a kernel, and how long that took.
     Load(Ns),
 }
@@ -72,6 +74,7 @@ impl Step {
             | Self::Wait { .. }
             | Self::Stall { .. }
             | Self::Free
+            | Self::Memory(_)
             | Self::Load(_) => false,
         }
     }
@@ -89,7 +92,7 @@ impl Step {
             | Self::Wait { stream, .. }
             | Self::Stall { stream, .. }
             | Self::SyncStream(stream) => Some(stream),
-            Self::SyncDevice | Self::SyncEvent(_) | Self::Free | Self::Load(_) => None,
+            Self::SyncDevice | Self::SyncEvent(_) | Self::Free | Self::Memory(_) | Self::Load(_) => None,
         }
     }
 }

@@ -24,6 +24,7 @@ use crate::{
 /// What a step costs the host when an experiment runs. The rest of a traced call's time is host work.
 const SUBMIT_COST: Ns = 4 * US;
 const EVENT_COST: Ns = US;
+const FREE_COST: Ns = 10 * US;
 const WAKE_COST: Ns = 10 * US;
 
 pub struct Translation {
@@ -47,6 +48,8 @@ pub fn steps(graph: &Graph<'_>) -> Translation {
     for at in translator.moments.ids() {
         if !translator.moments[at].ops.is_empty() {
             translator.submit(at);
+        } else if let Some(steps) = translator.manage_memory(at) {
+            translator.moments[at].steps = steps;
         } else if let Some(step) = translator.wait(at) {
             translator.moments[at].steps.push(step);
         }
@@ -75,6 +78,19 @@ impl<'a> Translator<'a> {
         Some(self.graph.hold(self.moments[at].call?)?.cause).filter(|&cause| cause != Cause::DriverLock)
     }
 
+    /// An allocation or a free. A free that found nothing to wait for would wait once a sync before it is gone.
+    fn manage_memory(&self, at: MomentId) -> Option<Vec<Step>> {
+        let call = self.call(at).filter(|call| matches!(call.kind, CallKind::Alloc | CallKind::Free))?;
+        let node = &self.graph.nodes[self.moments[at].node?];
+        let awaited_until =
+            node.last_awaited.map_or(call.start, |op| self.graph.trace.ops[op].end.max(call.start));
+        let own_time = (call.end - awaited_until).max(0);
+        if node.waits_for == Wait::Nothing {
+            return Some(vec![Step::Memory(own_time)]);
+        }
+        Some(vec![Step::Free, Step::Memory((own_time - FREE_COST).max(0))])
+    }
+
     /// A call that gave no op. Where it gives no step either, its time becomes host work.
     fn wait(&mut self, at: MomentId) -> Option<Step> {
         let trace = self.graph.trace;
@@ -98,11 +114,8 @@ impl<'a> Translator<'a> {
                 self.event_behind(op, at).map(Step::SyncEvent)
             }
             (CallKind::Sync, Wait::Op(op)) => Some(Step::SyncStream(trace.ops[op].stream)),
-            _ => {
-                let is_implicit_sync =
-                    call.kind == CallKind::Free || self.hold(at) == Some(Cause::ImplicitSync);
-                (is_implicit_sync && awaited_until > call.start).then_some(Step::Free)
-            }
+            _ => (self.hold(at) == Some(Cause::ImplicitSync) && awaited_until > call.start)
+                .then_some(Step::Free),
         }
     }
 

@@ -144,8 +144,7 @@ fn describe(fix: Fix) -> &'static str {
         }
         Fix::HostWork => {
             "The host's long stretches of other work are gone from the issuing thread. Assumes that other \
-             threads or processes can do that work, and keep up. The launches after such a stretch stay as \
-             slow here as cold caches made them, so the real gain can be larger."
+             threads or processes can do that work, and keep up."
         }
         Fix::MoreConnections => "There are 32 work queues. This needs nothing of the data.",
         Fix::NoFree => "Memory is freed after the work. Assumes that there is room to keep it until then.",

@@ -115,6 +115,7 @@ impl Writer<'_> {
                 let when = self.unless(Fix::NoFree);
                 format!("{{ alloc = \"b\", size = \"1MiB\"{when} }},\n{{ free = \"b\"{when} }},\n")
             }
+            Step::Memory(time) => host_work(rounded_coarsely(time), &self.unless(Fix::NoFree)),
             Step::Load(time) => host_work(time, &self.unless(Fix::Preloaded)),
         };
         Some(Line::new(text, &numbers))
@@ -184,6 +185,12 @@ impl Writer<'_> {
             ", blocking = true".to_owned()
         }
     }
+}
+
+/// No two calls take the same time, and lines that differ would not fold into loops.
+fn rounded_coarsely(time: Ns) -> Ns {
+    let unit = 1 << time.max(1).ilog2().saturating_sub(1);
+    (time + unit / 2) / unit * unit
 }
 
 fn when_not(fix: Fix) -> String {

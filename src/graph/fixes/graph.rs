@@ -34,9 +34,9 @@ pub const RULE: Rule = Rule {
 };
 
 /// Fewer kernels are not worth a graph.
-const LEAST_KERNELS: usize = 4;
+pub const LEAST_KERNELS: usize = 4;
 /// To choose a stream and launch a graph in it takes a program this many times as long as to issue a kernel.
-const GRAPH_LAUNCH_IN_LAUNCHES: f64 = 1.5;
+pub const GRAPH_LAUNCH_IN_LAUNCHES: f64 = 1.5;
 /// Up to one of a step's kernels in this many can stay outside its graph, as those of a log line do, up to a limit.
 const OUTSIDE_PART: usize = 10;
 const MOST_OUTSIDE: usize = 40;

@@ -19,6 +19,7 @@ mod streams;
 mod warm_caches;
 
 pub use self::{
+    graph::{GRAPH_LAUNCH_IN_LAUNCHES, LEAST_KERNELS},
     host_work::reads_before_work,
     reuse::{SetUpCall, repeated_set_up},
 };
@@ -37,7 +38,7 @@ use crate::{
 };
 
 /// A copy of up to this size takes its time in latency, and the driver sends it along with the call.
-const SMALL_COPY: u64 = 64 * KIB;
+pub const SMALL_COPY: u64 = 64 * KIB;
 
 keywords! {
     /// In alphabetical order, which is how a combination is named.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     base::{quantile::quantile, units::Ns},
-    graph::timings::{Basis, CallTiming, Timings},
+    graph::timings::{Basis, Timings},
     trace::{ConfigId, NameId, ProcessId, Timing},
 };
 
@@ -39,7 +39,7 @@ pub fn warm_up_after(removed: &[(usize, Ns)], basis: &Basis<'_>, timings: &mut T
             continue;
         };
         let call = &mut timings.calls[index];
-        let mut excess = (own_time(call) - warm).clamp(0, *cold_time);
+        let mut excess = (call.own_time() - warm).clamp(0, *cold_time);
         *cold_time -= excess;
         for time in [&mut call.issuing, &mut call.cost, &mut call.rest] {
             let taken = excess.min(*time).max(0);
@@ -47,10 +47,6 @@ pub fn warm_up_after(removed: &[(usize, Ns)], basis: &Basis<'_>, timings: &mut T
             excess -= taken;
         }
     }
-}
-
-fn own_time(call: &CallTiming) -> Ns {
-    call.issuing + call.cost + call.rest
 }
 
 /// `None` for a call whose time is that of staging its bytes.
@@ -68,7 +64,7 @@ fn warm_times(removed: &[(usize, Ns)], basis: &Basis<'_>, timings: &Timings) -> 
     for (index, call) in timings.calls.iter().enumerate().filter(|(_, call)| call.previous.is_some()) {
         let had_work = removed.binary_search_by_key(&index, |&(call, _)| call).is_ok();
         if let Some(like) = like(basis, timings, index).filter(|_| !had_work) {
-            times.entry(like).or_default().push((own_time(call) as f64, 1));
+            times.entry(like).or_default().push((call.own_time() as f64, 1));
         }
     }
     times
