@@ -39,7 +39,7 @@ pub struct Hardware {
 
 impl Hardware {
     /// A profile's figures, with what the trace shows in their place. `is_own` is whether it is the traced GPU's.
-    pub fn as_traced(mut self, trace: &Trace, is_own: bool) -> Self {
+    pub fn with_figures_of(mut self, trace: &Trace, is_own: bool) -> Self {
         if let Some(device) = &trace.device {
             self.device = device.clone();
             if !is_own {

@@ -52,6 +52,7 @@ struct Launch {
     thread: ThreadId,
     /// The same for launches of the same thing from the same place.
     kind: u32,
+    /// The program's own line or range, and not a framework's operator.
     place: Option<NameId>,
     is_kernel: bool,
     /// It takes input from the host, or follows a wait for the GPU.
@@ -248,7 +249,7 @@ fn launch_of(trace: &Trace, op: &Op, kind: u32) -> Launch {
         time: op.interval(),
         thread: call.map_or(ThreadId::FIRST, |call| call.thread),
         kind,
-        place: call.and_then(|call| call.place),
+        place: call.and_then(|call| call.place.filter(|_| call.place != call.inside)),
         is_kernel: op.is_kernel(),
         meets_host: matches!(op.kind, OpKind::Copy { direction: Direction::H2d, .. }),
         is_first_of_kernel: false,

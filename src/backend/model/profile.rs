@@ -150,7 +150,7 @@ impl Profile {
             gap: device_ns.gap,
             graph_gap: device_ns.graph_gap,
         };
-        hardware.as_traced(trace, is_own)
+        hardware.with_figures_of(trace, is_own)
     }
 
     pub const DEFAULT: &str = SHIPPED[0].0;

@@ -1,27 +1,19 @@
 //! `graph`: each run of calls in which a thread only issues becomes one graph.
 
-use std::{
-    cmp::Reverse,
-    hash::{Hash, Hasher},
-    mem,
-    ops::Range,
-};
+use std::{cmp::Reverse, mem, ops::Range};
 
-use rustc_hash::{FxHashMap, FxHasher};
+use rustc_hash::FxHashMap;
 
 use super::{Changed, Found, Rule, blocker, bus_direction};
 use crate::{
     base::{ids::IdVec, units::Ns},
     graph::{
         forecast::{Blocker, Obstacle},
-        link::{
-            threads::Turns,
-            tolerances::{JITTER, LEAST_ISSUING_LIMIT, LONG_SILENCE},
-        },
+        link::tolerances::{JITTER, LEAST_ISSUING_LIMIT, LONG_SILENCE},
         timings::{Action, Awaits, Basis, CallTiming, NEVER, Timings},
     },
     import::meanings,
-    trace::{CallKind, Cause, StreamId, ThreadId},
+    trace::{CallKind, Cause, NameId, Op, StreamId, ThreadId},
 };
 
 pub const RULE: Rule = Rule {
@@ -40,7 +32,7 @@ pub const GRAPH_LAUNCH_IN_LAUNCHES: f64 = 1.5;
 /// Up to one of a step's kernels in this many can stay outside its graph, as those of a log line do, up to a limit.
 const OUTSIDE_PART: usize = 10;
 const MOST_OUTSIDE: usize = 40;
-/// A program can keep a graph for each of this many forms of its step.
+/// A program can keep a graph for each of this many grids of one kernel.
 const MOST_FORMS: usize = 3;
 const MOST_BLOCKERS: usize = 5;
 
@@ -261,34 +253,27 @@ fn inside_step(basis: &Basis<'_>, timings: &Timings, step: Range<usize>) -> Vec<
     found
 }
 
-/// The first launch by which two steps differ, if the steps have many forms and no form is the usual one.
+/// A launch whose grid keeps changing, if most steps have a grid that few others have.
 fn varying_shape(basis: &Basis<'_>, timings: &Timings, steps: &[Range<usize>]) -> Option<Found> {
-    let launches = |step: &Range<usize>| {
+    let kernels = |step: &Range<usize>| {
         let ops = timings.calls[step.clone()].iter().flat_map(|call| &timings.ops[call.ops.clone()]);
         ops.map(|op| basis.op(op)).filter(|op| op.is_kernel())
     };
-    // Threads that run at once interleave differently each time.
-    let is_one_lane = |step: &Range<usize>| {
-        let mut turns = Turns::default();
-        launches(step).filter_map(|op| basis.trace().call(op)).for_each(|call| turns.add(call));
-        turns.are_taken()
+    let mut counts = FxHashMap::<_, usize>::default();
+    for kernel in steps.iter().flat_map(kernels) {
+        *counts.entry((kernel.name, kernel.config)).or_default() += 1;
+    }
+    counts.retain(|_, count| 2 * *count < steps.len());
+    let mut rare_grids = FxHashMap::<NameId, usize>::default();
+    for &(kernel, _) in counts.keys() {
+        *rare_grids.entry(kernel).or_default() += 1;
+    }
+
+    let varies = |kernel: &&Op| {
+        counts.contains_key(&(kernel.name, kernel.config)) && rare_grids[&kernel.name] > MOST_FORMS
     };
-    let mut forms = FxHashMap::<u64, usize>::default();
-    for step in steps {
-        let mut form = FxHasher::default();
-        launches(step).for_each(|op| (op.name, op.config).hash(&mut form));
-        *forms.entry(form.finish()).or_default() += 1;
-    }
-    if forms.len() <= MOST_FORMS
-        || forms.values().any(|&count| 2 * count > steps.len())
-        || !steps.iter().all(is_one_lane)
-    {
-        return None;
-    }
-    let differing = steps.windows(2).find_map(|pair| {
-        let mut both = launches(&pair[0]).zip(launches(&pair[1]));
-        both.find(|(one, other)| one.name == other.name && one.config != other.config).map(|(one, _)| one)
-    })?;
-    let call = basis.trace().call(differing)?;
-    Some((call.place, call.inside.or(Some(differing.name)), Obstacle::VaryingShapes))
+    let varying: Vec<&Op> = steps.iter().filter_map(|step| kernels(step).find(varies)).collect();
+    let kernel = varying.first().filter(|_| 2 * varying.len() > steps.len())?;
+    let call = basis.trace().call(kernel)?;
+    Some((call.place, call.inside.or(Some(kernel.name)), Obstacle::VaryingShapes))
 }
