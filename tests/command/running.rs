@@ -209,9 +209,9 @@ fn a_gain_is_quoted_only_by_the_finding_that_explains_it() {
         text("run copy_compute_pipeline --verbose").contains("The variant four_chunks is predicted to be")
     );
     let jobs = text("run many_small_jobs --set fill=0.6 --set kernel_time=2ms --set workers=4 -v");
-    let late: Vec<&str> =
-        jobs.split(" what ").filter(|block| block.contains("[launch_bound, observed]")).collect();
-    assert!(!late.is_empty() && late.iter().all(|block| !block.contains("The variant mps")), "{jobs}");
+    let quoting: Vec<&str> = jobs.split(" what ").filter(|block| block.contains("The variant mps")).collect();
+    assert!(jobs.contains("[unknown, inferred]"), "the case has a second finding: {jobs}");
+    assert!(matches!(quoting[..], [block] if block.contains("[time_slicing, observed]")), "{jobs}");
 }
 
 #[test]

@@ -180,7 +180,7 @@ fn the_model_needs_a_duration() {
 
 #[test]
 fn the_model_has_no_cublas() {
-    let rows = Sandbox::new().rows("run library_stream --backend model --check");
+    let rows = Sandbox::new().rows("run library_stream --backend model");
     assert_eq!(column(&rows, "status"), ["unsupported"; 3]);
 }
 

@@ -291,7 +291,7 @@ fn a_missing_library_skips_the_cases_that_need_it_and_says_how_to_install_it() {
         assert_has(&rows[1]["reason"], &[wheel]);
         assert_has(&machine.run("doctor").out, &[wheel]);
 
-        let rows = machine.rows("run real_gemms library_stream --check");
+        let rows = machine.rows("run real_gemms library_stream");
         assert!(rows.iter().all(|row| row["status"] == "unsupported" && row["reason"].contains(wheel)));
     }
 }

@@ -119,7 +119,8 @@ fn pinning_in_a_draft_gives_what_pinning_the_program_gave() {
 #[test]
 fn a_draft_is_short_and_private_and_states_its_assumptions() {
     let (_, text, _) = drafted("torch_launch_bound", "");
-    assert!(text.lines().count() < 80 && text.contains("repeat = "), "{text}");
+    // 640 operations, written once as traced and once as a graph for each of their four streams.
+    assert!(text.lines().count() < 110 && text.contains("repeat = "), "{text}");
     assert!(!text.contains("sgemm") && text.contains("Assumes that the data allows it"), "{text}");
     assert!(drafted("torch_launch_bound", "--kernel-names").1.contains("sgemm"));
     assert!(drafted("torch_threads", "").1.contains("threads = 2, as"));
