@@ -6,8 +6,8 @@
 //!   program through CUPTI and NVTX, and writes the log that docs/record.md describes.
 //! - **Timing jobs.** NVTX loads it through `NVTX_INJECTION64_PATH`, and CUPTI stays out. See [`jobs`].
 //!
-//! It is a guest. It prints nothing, installs no signal handler, takes no lock of the program's,
-//! lets no panic out, and bounds whatever it keeps.
+//! It is a guest. It prints nothing, installs no signal handler, takes no lock of the program's, reads no
+//! file inside a callback, lets no panic out, and bounds whatever it keeps.
 #![cfg(target_os = "linux")]
 
 mod activity;

@@ -56,7 +56,12 @@ def check_cupti(folders: list[str]) -> None:
         theirs = f"CUPTI_{name}" if re.search(rf"\bCUPTI_{name}\b", headers) else f"CUPTI_ACTIVITY_{name}"
         if theirs in headers or not name.startswith(LATER_CONSTANTS):
             lines.append(equal(theirs, value))
-    lines += struct_checks(source, "CallbackData", "CUpti_CallbackData")
+    for name in ("CallbackData", "ResourceData", "GraphData"):
+        lines += struct_checks(source, name, f"CUpti_{name}")
+    for name, value in re.findall(r"const (STREAM_MEM_OP_\w+): u32 = (\d+);", read("calls/arguments.rs")):
+        lines.append(equal(f"CU_{name}", value))
+    lines.append(equal("sizeof(CUstreamBatchMemOpParams)", "48"))
+    lines.append(equal("offsetof(CUstreamBatchMemOpParams, waitValue.value)", "16"))
     for name in re.findall(r"^    (\w+)\(&'a ", source, re.MULTILINE):
         versions = re.findall(rf"}} CUpti_Activity{name}(\d*);", headers)
         newest = max(versions, key=lambda version: int(version or 0))
@@ -77,6 +82,13 @@ def check_cupti(folders: list[str]) -> None:
         "cudaStreamWaitEvent_v3020": ["stream", "event"],
         "cuEventRecord": ["hEvent", "hStream"],
         "cuStreamWaitEvent": ["hStream", "hEvent"],
+        "cuLaunchHostFunc": ["hStream", "fn", "userData"],
+        "cuStreamAddCallback": ["hStream", "callback", "userData"],
+        "cuLaunchKernelEx": ["config", "f"],
+        "cuDeviceGetAttribute": ["pi", "attrib"],
+        "cuStreamWaitValue32_v2": ["stream", "addr", "value"],
+        "cuStreamBatchMemOp_v2": ["stream", "count", "paramArray"],
+        "cuWaitExternalSemaphoresAsync": ["extSemArray", "paramsArray", "numExtSems", "stream"],
     }
     for function, names in arguments.items():
         lines += [equal(f"offsetof({function}_params, {name})", str(8 * at)) for at, name in enumerate(names)]
@@ -84,8 +96,16 @@ def check_cupti(folders: list[str]) -> None:
 
 
 def check_nvtx(folders: list[str]) -> None:
-    source = read("nvtx.rs")
+    source = read("nvtx/mod.rs")
     lines = ["#include <nvtx3/nvToolsExt.h>", *struct_checks(source, "EventAttributes", "nvtxEventAttributes_t")]
+    payloads = read("nvtx/payloads.rs").replace("r#type", "type")
+    lines.append("#include <nvtx3/nvToolsExtPayload.h>")
+    for name in ("SchemaAttr", "SchemaEntry", "Data"):
+        lines += struct_checks(payloads, name, f"nvtxPayload{name}_t")
+    for name in ("ModuleInfo", "ModuleSegment"):
+        lines += struct_checks(payloads, name, f"nvtxExt{name}_t")
+    for name, value in re.findall(r"const ((?:EXT_)?PAYLOAD_\w+): \w+ = (.*);", payloads):
+        lines.append(equal(f"NVTX_{name}", value.replace("1 <<", "1ull <<")))
     for name, value in re.findall(r"const ((?:ETID|CB|MESSAGE)_\w+): \w+ = (.*);", source):
         lines.append(equal(f"NVTX_{name}", value))
     names = (
@@ -105,7 +125,7 @@ def python_layout(minor: int) -> dict[str, list[str]]:
     """Each version's layout starts from the one before."""
     layout = {}
     for version in range(10, minor + 1):
-        body = read("places/python.rs").split(f"const PYTHON_3_{version}: Layout = Layout {{")[1].split("};")[0]
+        body = read("places/python/layout.rs").split(f"const PYTHON_3_{version}: Layout =")[1].split("};")[0]
         for name, value in re.findall(r"(\w+): (&\[.*?\]|[\w()]+)", body):
             layout[name] = re.findall(r"\d+", value)
     return layout
@@ -120,6 +140,10 @@ def check_python(folder: str) -> None:
     instruction = {10: "f_lasti", 11: "prev_instr", 12: "prev_instr"}.get(minor, "instr_ptr")
     theirs = {
         "to_frame": to_frame.get(minor, ["PyThreadState, current_frame"]),
+        "state_thread_id": [] if minor == 10 else ["PyThreadState, native_thread_id"],
+        "state_status": [] if minor < 12 else ["PyThreadState, _status"],
+        "code_qualified_name": [] if minor == 10 else ["PyCodeObject, co_qualname"],
+        "debug_collector": [] if minor < 13 else ["_Py_DebugOffsets, interpreter_state.gc", "_Py_DebugOffsets, gc.collecting"],
         "frame_code": [f"{frame}, {'f_code' if minor < 13 else 'f_executable'}"],
         "frame_previous": [f"{frame}, {'f_back' if minor == 10 else 'previous'}"],
         "frame_instruction": [f"{frame}, {instruction}"],
@@ -131,19 +155,27 @@ def check_python(folder: str) -> None:
     }
     ours = python_layout(minor)
     lines = ["#define Py_BUILD_CORE", "#include <Python.h>", f"#include <{header}>"]
+    lines += ["#include <internal/pycore_interp.h>", "#include <internal/pycore_runtime.h>"]
     for name, members in theirs.items():
         lines += [equal(f"offsetof({member})", offset) for member, offset in zip(members, ours[name], strict=True)]
     lines.append(equal("sizeof(PyASCIIObject)", ours["ascii_data"][0]))
     lines.append(equal("sizeof(PyCompactUnicodeObject)", ours["compact_data"][0]))
-    constants = dict(re.findall(r"const (\w+): usize = (\d+);", read("places/python.rs")))
+    constants = dict(re.findall(r"const (\w+): usize = (\d+);", read("places/python/layout.rs")))
     for member, name in [
         ("PyObject, ob_type", "OBJECT_TYPE"),
         ("PyVarObject, ob_size", "OBJECT_LENGTH"),
         ("PyASCIIObject, length", "OBJECT_LENGTH"),
         ("PyBytesObject, ob_sval", "BYTES_DATA"),
         ("PyASCIIObject, state", "TEXT_STATE"),
+        ("PyThreadState, prev", "STATE_PREVIOUS"),
+        ("PyThreadState, next", "STATE_NEXT"),
+        ("PyThreadState, interp", "STATE_INTERPRETER"),
     ]:
         lines.append(equal(f"offsetof({member})", constants[name]))
+    if minor < 13:
+        first, pointer, flag = (f"offsetof(PyInterpreterState, gc.{name})" for name in ("generations", "generation0", "collecting"))
+        lines.append(equal(f"{pointer} - {first}", constants["GENERATIONS_BEFORE_POINTER"]))
+        lines.append(equal(f"{flag} - {pointer}", constants["COLLECTING_AFTER_POINTER"]))
     compile_checks(folder, lines, [folder])
 
 

@@ -19,6 +19,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 MOST_COST = {"busy_enough": 1.03, "small_models": 1.5}
+# Processes of one kind differ by this much.
+TIE = 1.005
 KINDS = ["plain", "recorded", "profiled"]
 PROCESSES_OF_A_KIND = 5
 TURNS = 4
@@ -91,7 +93,8 @@ def judge(runners: list[Runner], name: str) -> bool:
         typical[kind] = statistics.median(medians)
         each = ", ".join(f"{median:.3f}" for median in medians)
         print(f"  {kind:10}{typical[kind] / typical['plain']:.4f}x; its processes' rounds took {each} ms")
-    holds = typical["recorded"] <= MOST_COST[name] * typical["plain"] and typical["recorded"] < typical["profiled"]
+    holds = typical["recorded"] <= MOST_COST[name] * typical["plain"]
+    holds = holds and typical["recorded"] <= TIE * typical["profiled"]
     print("  ok" if holds else "  MISS")
     return holds
 

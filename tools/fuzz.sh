@@ -18,7 +18,7 @@ for trace in tests/traces/*.sqlite.gz; do
 done
 for trace in tests/recording/traces/*.trace.gz; do
     # A few lines of each kind.
-    gzip -dc "$trace" | awk 'NR > 1 && ($1 == "name" ? length < 60 : seen[$1]++ < 60)' >"fuzz/corpus/recording/$(basename "$trace" .gz)"
+    gzip -dc "$trace" | awk 'NR > 1 && ($1 == "name" ? length < 60 : $1 == "site" || seen[$1]++ < 60)' >"fuzz/corpus/recording/$(basename "$trace" .gz)"
 done
 for target in "${targets[@]}"; do
     # The parsers are safe Rust, so panics and overflows are the findings, and a sanitizer only slows it.

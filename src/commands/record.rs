@@ -35,7 +35,8 @@ use crate::{
   concbench record --trace train.trace --range step -- python train.py
   concbench record --delay 60s --duration 2s -- ./server
 
-With no --range, --from or --to, it finds the steady part. The program's output goes to stderr.
+With no --range, --from, --to or --duration, a long run is recorded in bursts.
+The program's output goes to stderr.
 If the program fails, the exit code is 3.")]
 pub struct Args {
     /// Also save the recording, for `concbench analyze`. {host} and {rank} in its name are filled in

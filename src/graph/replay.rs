@@ -21,7 +21,7 @@ use crate::{
         units::{MIB, Ns, show_time},
     },
     hardware::variables::default_connections,
-    trace::{Cause, Direction, OpKind},
+    trace::{CallKind, Cause, Direction, OpKind},
 };
 
 /// PyTorch's profiler makes issuing work up to twice as slow, and with stacks or several threads somewhat more.
@@ -29,6 +29,10 @@ const USUAL_SCALE: f64 = 0.5;
 const LEAST_LIKELY_SCALE: f64 = 0.35;
 /// No profiler makes it more than ten times as slow.
 const LEAST_SCALE: f64 = 0.1;
+/// Counting launches costs a program this share of what recording then adds, and at most so many nanoseconds a
+/// call. Both are fitted to four programs on an H100.
+const COUNTING_SHARE: f64 = 0.45;
+const DEAREST_COUNT: f64 = 2000.0;
 const FITTING_STEPS: usize = 10;
 /// Runs of one program differ by this share.
 pub const RUN_TO_RUN: f64 = 0.05;
@@ -234,16 +238,19 @@ impl<'a> Replay<'a> {
         Ok(self.idle() == 0 && self.span_at(LEAST_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?)
     }
 
-    /// What the stretches would have taken at the pace of the launches that were only counted.
+    /// What the stretches would have taken at the pace of the launches that were only counted, less what counting
+    /// them cost.
     fn unrecorded_span(&self) -> Option<f64> {
-        let (mut recorded, mut unrecorded) = (0.0, 0.0);
+        let (mut recorded, mut counted, mut calls) = (0.0, 0.0, 0.0);
         for part in &self.window.parts {
             if let Some(time) = part.unrecorded_time {
                 recorded += part.weight * (part.time.1 - part.time.0) as f64;
-                unrecorded += time;
+                counted += time;
+                calls += part.counted_calls;
             }
         }
-        (recorded > 0.0).then(|| self.traced() * unrecorded / recorded)
+        let counting = (COUNTING_SHARE * (recorded - counted)).clamp(0.0, DEAREST_COUNT * calls);
+        (recorded > 0.0).then(|| self.traced() * (counted - counting) / recorded)
     }
 
     fn reach(&self, given: Ns) -> Result<(Correction, HostTimes), NoForecast> {
@@ -379,7 +386,9 @@ fn correct(basis: &Basis<'_>, timings: &mut Timings, correction: Correction) {
 }
 
 fn only_issues(basis: &Basis<'_>, call: &CallTiming, next_op_is_pageable: bool) -> bool {
-    let does_own_work = basis.call(call).is_none_or(|call| call.kind.does_own_work());
+    // CUPTI follows each node of a graph as it is captured and instantiated.
+    let does_own_work =
+        basis.call(call).is_none_or(|call| call.kind.does_own_work() && call.kind != CallKind::SetUp);
     let stages_bytes = next_op_is_pageable && !call.ops.is_empty();
     !stages_bytes && !does_own_work && call.awaits == Awaits::Nothing
 }

@@ -117,6 +117,14 @@ impl Steps {
         if !covers_the_run(&loops, &launches) {
             loops.clear();
         }
+        // A phase that was under way when the last burst ended goes on through the count after it.
+        if let Some((last, (_, to))) = loops.last_mut().zip(trace.last_count())
+            && launches.iter().rev().take_while(|launch| launch.issued >= last.end).count()
+                * last.starts.len()
+                <= 2 * last.launches
+        {
+            (last.end, last.time.1) = (last.end.max(to), last.time.1.max(to));
+        }
         Self { loops, origin: trace.span().0 - offset, set_up: None }
     }
 
@@ -187,7 +195,11 @@ impl Steps {
                 from_ns: time.0 - self.origin,
                 span_ns: intervals::length(time),
                 steps,
-                step_ns: found.step + paused / steps as Ns,
+                step_ns: if counted > 0.0 {
+                    intervals::length(time) / steps as Ns
+                } else {
+                    found.step + paused / steps as Ns
+                },
             });
         }
         phases

@@ -14,7 +14,7 @@ use super::{
 use crate::{
     base::{ids::Id, units::Ns},
     trace::{
-        Counted, ThreadId,
+        CallKind, Counted, ThreadId,
         intervals::{self, Interval, Intervals},
     },
 };
@@ -40,6 +40,8 @@ pub struct Part {
     pub weight: f64,
     /// What those launches take when they are only counted, where some were.
     pub unrecorded_time: Option<f64>,
+    /// How many of the calls that it stands for are followed while launches are only counted.
+    pub counted_calls: f64,
 }
 
 pub struct Window {
@@ -103,13 +105,19 @@ impl Window {
             self.add_part(graph, node_at(graph, from)..node_at(graph, to));
         }
 
-        for index in first + 1..self.parts.len() {
-            let next = &self.parts[index];
-            let (next_node, until) = (next.nodes.start, next.time.0);
-            let part = &mut self.parts[index - 1];
+        let last_count = trace.last_count().filter(|count| count.1 <= issued.1);
+        for index in first..self.parts.len() {
+            // Where the next burst begins, or the run ends: its first call, when that was made, and when its work ran.
+            let (next_node, next_call, until) = match (self.parts.get(index + 1), last_count) {
+                (Some(next), _) => {
+                    (next.nodes.start, graph.times(HostId::new(next.nodes.start)).start, next.time.0)
+                }
+                (None, Some((_, end))) => (graph.nodes.len(), end, end),
+                (None, None) => break,
+            };
+            let part = &mut self.parts[index];
             let last_call = graph.call(HostId::new(part.nodes.end - 1));
-            let between =
-                last_call.map_or(part.time.1, |call| call.start)..graph.times(HostId::new(next_node)).start;
+            let between = last_call.map_or(part.time.1, |call| call.start)..next_call;
             let counted = trace.counted.iter().filter(|counted| between.contains(&counted.start));
             let (pauses, busy): (Vec<&Counted>, Vec<&Counted>) =
                 counted.partition(|counted| counted.launches == 0);
@@ -121,6 +129,9 @@ impl Window {
             part.weight = (launches / count_launches(graph, part.nodes.clone()).max(1.0)).max(1.0);
             part.unrecorded_time = (!busy.is_empty() && !trace.is_counting_slowed)
                 .then(|| time(&busy) as f64 * launches / counted_launches);
+            let calls = part.nodes.clone().filter_map(|node| graph.call(HostId::new(node)));
+            let followed = calls.filter(|call| call.is_counted() || call.kind == CallKind::SetUp);
+            part.counted_calls = part.weight * followed.count() as f64;
             let thread = last_call.map_or(ThreadId::FIRST, |call| call.thread);
             let nodes = part.nodes.clone();
             let last_of = |process| {
@@ -151,6 +162,7 @@ impl Window {
                 real_time: end - start,
                 weight: 1.0,
                 unrecorded_time: None,
+                counted_calls: 0.0,
             });
         }
     }

@@ -114,6 +114,13 @@ impl Trace {
         self.collective_kernels.contains(&op.name)
     }
 
+    /// The time after the last burst, if the run ended while its launches were only counted.
+    pub fn last_count(&self) -> Option<Interval> {
+        let last = self.counted.last()?;
+        let last_launch = self.calls.iter().filter(|call| call.is_counted()).map(|call| call.start).max()?;
+        Some((self.counted.iter().find(|counted| counted.start >= last_launch)?.start, last.end))
+    }
+
     /// How much of a time was not recorded, but only counted.
     pub fn counted_time(&self, (from, to): Interval) -> Ns {
         self.counted.iter().map(|counted| (counted.end.min(to) - counted.start.max(from)).max(0)).sum()

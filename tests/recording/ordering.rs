@@ -1,10 +1,6 @@
 //! What orders work: graphs, host functions, and the waits that are not for one stream's event.
 
-use crate::{
-    Machine,
-    common::{assert_has, number},
-    lines::Lines,
-};
+use crate::{Machine, common::assert_has, lines::Lines};
 
 const STREAMS: &str = "first, second = cuda.cudaStreamCreate(1), cuda.cudaStreamCreate(1)\n";
 
@@ -58,7 +54,9 @@ cuda.cuGraphLaunch(first); cuda.cudaDeviceSynchronize()"
     ));
     machine.record("--trace t").exits(0);
     assert_eq!((machine.count("edge"), machine.count("clone"), machine.count("captured")), (4, 4, 9));
-    assert_eq!(number(&machine.rows("analyze t --from 0s")[0], "kernels"), 5.0);
+    let report = &machine.run("analyze t --from 0s --format json").exits(0).json()[0];
+    assert_eq!((&report["kernels"], &report["path"][0]["place"]), (&5.into(), &"train.py:6".into()));
+    assert!(!report["notes"].to_string().contains("edges"), "{}", report["notes"]);
 }
 
 #[test]

@@ -24,6 +24,42 @@ fn recordings_from_a_gpu_name_their_causes() {
 }
 
 #[test]
+fn recordings_in_format_2_say_whose_time_it_was_and_of_what_kind() {
+    let sandbox = Sandbox::new().linking("tests/recording/traces");
+    for (name, kind, place, inside) in [
+        ("callback", "host_function", "callback.cu:7 in run_batch", "cudaLaunchHostFunc"),
+        ("fft_plan", "cuda_call", "fft_plan.cu:7 in filter_image", "cufftPlan2d"),
+        ("regraph", "kernel", "regraph.cu:6 in serve_request", "relax"),
+        ("server", "waiting", "server.py:20 in main", "Queue.get"),
+        ("checkpoint", "io", "ckpt.py:26 in main", "torch.save"),
+        ("checkpoint", "host", "ckpt.py:26 in main", "torch.save"),
+        ("lightning", "gil", "lit.py:31 in main", "Trainer.fit"),
+        ("lightning", "preempted", "", ""),
+        ("collecting", "gc", "", ""),
+    ] {
+        let report =
+            sandbox.run(&format!("analyze traces/{name}.trace.gz --from 0s --format json")).exits(0).json();
+        let path = report[0]["path"].as_array().unwrap();
+        let is_wanted = |part: &&serde_json::Value| {
+            part["kind"] == kind
+                && (place.is_empty() || (&part["place"], &part["inside"]) == (&place.into(), &inside.into()))
+        };
+        assert!(path.iter().any(|part| is_wanted(&part)), "{name} has no {kind}: {path:#?}");
+    }
+}
+
+/// With no recorder, a request took 687 µs on the same machine, and recorded it takes 1,090.
+#[test]
+fn the_pace_between_bursts_takes_recording_s_cost_out_of_a_graph() {
+    let sandbox = Sandbox::new().linking("tests/recording/traces");
+    sandbox.run("analyze traces/regraph.trace.gz --out saved").exits(0).says("a step");
+    let forecast = &sandbox.json("saved/regraph.trace.gz.json")["cases"][0]["forecast"];
+    let steps = forecast["phases"][0]["steps"].as_f64().unwrap();
+    let step = forecast["baseline_ns"].as_f64().unwrap() / steps;
+    assert!((step / 687e3 - 1.0).abs() < 0.05, "{step}");
+}
+
+#[test]
 fn a_sync_is_named_by_its_line_and_drawn_in_a_typical_step() {
     let sandbox = Sandbox::new();
     sandbox.write("t", real("loss_item"));
@@ -65,20 +101,25 @@ fn damage_and_newer_formats_are_named() {
 
 #[test]
 fn no_changed_field_makes_the_reader_panic() {
-    let whole = real("slow_loader");
+    for name in ["slow_loader", "regraph", "callback"] {
+        change_fields(&real(name));
+    }
+}
+
+fn change_fields(whole: &str) {
     let mut kinds = std::collections::HashMap::<&str, usize>::new();
     let mut lines: Vec<&str> = whole.lines().collect();
     lines.retain(|line| {
         let kind = line.split(' ').next().unwrap();
         let seen = kinds.entry(kind).or_default();
         *seen += 1;
-        kind == "name" || *seen <= 70
+        ["name", "site", "shape"].contains(&kind) || *seen <= 70
     });
     let extremes =
         ["0", "-1", "4294967295", "9223372036854775807", "-9223372036854775808", "2305843009213693951", ""];
     let mut random = fastrand::Rng::with_seed(1);
     let mut analysed = 0;
-    for _ in 0..200 {
+    for _ in 0..100 {
         let mut text = format!("{}\n", lines[0]);
         for line in &lines[1..] {
             let mut fields: Vec<&str> = line.split(' ').collect();
@@ -90,7 +131,7 @@ fn no_changed_field_makes_the_reader_panic() {
         }
         analysed += usize::from(concbench::unstable::analyze(text.as_bytes()).is_some());
     }
-    assert!(analysed > 100, "only {analysed} reached the analysis");
+    assert!(analysed > 50, "only {analysed} reached the analysis");
 }
 
 #[test]

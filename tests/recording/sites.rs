@@ -55,6 +55,32 @@ class Adam:
 }
 
 #[test]
+fn inside_a_trainer_the_part_of_the_step_is_named() {
+    let machine = Machine::new("from transformers import Trainer\nTrainer().train()");
+    let trainer = "
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+class Layer:
+    def forward(self): cuda.cudaLaunchKernel(0, 1)
+class Model:
+    def forward(self): Layer().forward()
+class Trainer:
+    def training_step(self): Model().forward()
+    def train(self): next(_BaseDataLoaderIter()); self.training_step(); cuda.cudaDeviceSynchronize()
+";
+    library(&machine, "transformers.py", trainer);
+    library(
+        &machine,
+        "torch/utils/data/dataloader.py",
+        "class _BaseDataLoaderIter:\n  def __next__(self): item()",
+    );
+    recorded(&machine).assert_calls(&[
+        "cudaMemcpyAsync at train.py:3 | _BaseDataLoaderIter.__next__",
+        "cudaLaunchKernel at train.py:3 | Model.forward",
+        "cudaDeviceSynchronize at train.py:3 | Trainer.train",
+    ]);
+}
+
+#[test]
 fn generated_code_is_a_library_s() {
     let machine = Machine::new(
         "
@@ -138,7 +164,7 @@ int main() {
 fn native_code_gets_its_file_and_line_through_inlined_frames() {
     let machine = Machine::new("");
     let launch = "int cudaLaunchKernel(int, int);";
-    machine.write("fft.c", format!("{launch} int usleep(int); int cufftPlan2d() {{ cudaLaunchKernel(0, 1); return usleep(200000) + 1; }}"));
+    machine.write("fft.c", format!("{launch} int usleep(int); int cufftXtPlan() {{ cudaLaunchKernel(0, 1); return usleep(200000) + 1; }}\nint cufftPlan2d() {{ return cufftXtPlan(); }}"));
     machine.write("ops.c", format!("{launch}\nint custom_op() {{ return cudaLaunchKernel(0, 1) + 1; }}"));
     let header = format!(
         r#"extern "C" {launch} namespace thrust {{ inline namespace THRUST_300_SM_900_NS {{

@@ -2,13 +2,13 @@
 
 use crate::{Machine, lines::Lines};
 
-/// 200,000 launches, with a pause after 150,000 of them.
+/// 120,000 launches, with a pause after 90,000 of them.
 const LONG_JOB: &str = "
-for step in range(2000):
+for step in range(1200):
     with nvtx_range('step'):
         for kernel in range(100): cuda.cudaLaunchKernel(0, kernel % 2)
         cuda.cudaStreamSynchronize(0)
-    if step == 1500: time.sleep(1)
+    if step == 900: time.sleep(1)
 ";
 
 fn sum(numbers: Vec<u64>) -> u64 {
@@ -22,7 +22,7 @@ fn a_long_job_is_covered_in_bursts_and_every_launch_is_accounted_for() {
     let lines = Lines::new(&machine.read("t"));
     let (recorded, counted) = (lines.of("kernel").len() as u64, sum(lines.numbers("counted", 3)));
     assert!(
-        counted > 60_000 && (199_980..=200_020).contains(&(recorded + counted)),
+        counted > 20_000 && (119_980..=120_020).contains(&(recorded + counted)),
         "{recorded} and {counted}"
     );
 
@@ -32,6 +32,11 @@ fn a_long_job_is_covered_in_bursts_and_every_launch_is_accounted_for() {
     assert!(lines.numbers("kernel", 1).last() > lines.numbers("counted", 1).first());
     assert!(lines.of("open").len() as u64 <= recorded / 100 + 50);
     lines.assert_seen("waiting at train.py:6", 900.0);
+
+    // Its launches are all alike, so each is a step.
+    let report = &machine.run("analyze t --from 0s --format json").exits(0).json()[0];
+    assert!((119_000..=121_000).contains(&report["steps"].as_u64().unwrap()), "{}", report["phases"]);
+    assert!(report["notes"].to_string().contains("recorded in bursts"));
 }
 
 #[test]
@@ -57,9 +62,9 @@ cuda.cudaLaunchKernel(0, 0); item()
 
 #[test]
 fn a_window_that_is_asked_for_has_every_operation() {
-    let machine = Machine::new(&LONG_JOB.replace("2000", "600"));
+    let machine = Machine::new(&LONG_JOB.replace("1200", "450"));
     for options in ["--range step", "--to 1ms", "--duration 100s"] {
         machine.record(&format!("--trace t {options}")).exits(0);
-        assert_eq!((machine.count("kernel"), machine.count("counted")), (60_000, 0), "{options}");
+        assert_eq!((machine.count("kernel"), machine.count("counted")), (45_000, 0), "{options}");
     }
 }

@@ -21,7 +21,11 @@ use std::{
     },
 };
 
-use self::{layout::*, threads::Runtime, whose::Function};
+use self::{
+    layout::*,
+    threads::Runtime,
+    whose::{Function, Telling},
+};
 use crate::{
     cupti::SharedObject,
     journal::{Definition, Journal, NO_NAME, Name, Site},
@@ -65,7 +69,40 @@ struct Code {
 struct Owner {
     is_user: bool,
     public_name: Name,
+    telling: Telling,
     is_backward: bool,
+}
+
+/// Chooses among the public functions of a stack, as they go by from the innermost out.
+#[derive(Default)]
+struct Inside {
+    /// The one that the user's line called, and whether it runs a whole job.
+    outermost: Name,
+    is_loop: bool,
+    outermost_forward: Name,
+    innermost_landmark: Name,
+}
+
+impl Inside {
+    fn add(&mut self, owner: Owner) {
+        if owner.public_name == NO_NAME {
+            return;
+        }
+        (self.outermost, self.is_loop) = (owner.public_name, owner.telling == Telling::Loop);
+        match owner.telling {
+            Telling::Forward => self.outermost_forward = owner.public_name,
+            Telling::Landmark if self.innermost_landmark == NO_NAME => {
+                self.innermost_landmark = owner.public_name
+            }
+            _ => {}
+        }
+    }
+
+    fn name(&self) -> Name {
+        // A trainer may run the forward pass inside the optimizer's step.
+        let forward = if self.is_loop { self.outermost_forward } else { NO_NAME };
+        [forward, self.innermost_landmark].into_iter().find(|&name| name != NO_NAME).unwrap_or(self.outermost)
+    }
 }
 
 struct Frame {
@@ -215,12 +252,11 @@ impl Interpreter {
         None
     }
 
-    /// Goes out to the innermost frame of the user's own. The last public function on the way is the one that
-    /// its line has called.
+    /// Goes out to the innermost frame of the user's own.
     fn walk(&self, state: usize, memory: &impl Memory, cache: &mut Cache) -> Option<Found> {
         let mut address = self.innermost_frame(state, memory)?;
         let mut found = None;
-        let mut inside = NO_NAME;
+        let mut inside = Inside::default();
         for _ in 0..MOST_FRAMES {
             let frame = self.frame(address, memory)?;
             if let Some(code) = frame.code {
@@ -228,12 +264,10 @@ impl Interpreter {
                 let found = found.get_or_insert(Found { site: NO_NAME, is_in_backward: false });
                 found.is_in_backward |= owner.is_backward;
                 if owner.is_user {
-                    found.site = self.site(code, frame.instruction, inside, cache).unwrap_or(NO_NAME);
+                    found.site = self.site(code, frame.instruction, inside.name(), cache).unwrap_or(NO_NAME);
                     break;
                 }
-                if owner.public_name != NO_NAME {
-                    inside = owner.public_name;
-                }
+                inside.add(owner);
             }
             if frame.previous == 0 {
                 break;
@@ -275,6 +309,7 @@ impl Interpreter {
             Owner {
                 is_user: function.is_users(self.has_command),
                 public_name: function.public_name().map_or(NO_NAME, |name| journal.name(name.as_bytes())),
+                telling: function.telling(),
                 is_backward: function.is_backward(),
             }
         })?;

@@ -15,6 +15,27 @@ const GENERATED: [&str; 6] = [
 /// Inductor names a file by a hash, wherever its cache is.
 const INDUCTOR_NAME_LENGTH: usize = 52;
 
+/// How much a library's function says of what a thread is doing.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Telling {
+    Usual,
+    /// It runs a whole job, as a trainer's `fit` does.
+    Loop,
+    /// It is a model's, and says more than such a loop.
+    Forward,
+    /// It is a part of a training step that says more than whatever called it.
+    Landmark,
+}
+
+const LOOPS: [&str; 6] = ["fit", "train", "validate", "evaluate", "test", "predict"];
+const LANDMARKS: [(&str, &str); 5] = [
+    ("torch/utils/data/dataloader.py", "__next__"),
+    ("torch/optim/optimizer.py", "wrapper"),
+    ("torch/_tensor.py", "backward"),
+    ("torch/serialization.py", "save"),
+    ("torch/serialization.py", "load"),
+];
+
 pub struct Function<'a> {
     pub path: &'a str,
     pub name: &'a str,
@@ -77,6 +98,17 @@ impl Function<'_> {
             _ => module.split(['/', '.']).next()?,
         };
         Some(format!("{package}.{qualified}"))
+    }
+
+    pub fn telling(&self) -> Telling {
+        match self.name {
+            name if self.module().is_some_and(|module| LANDMARKS.contains(&(module, name))) => {
+                Telling::Landmark
+            }
+            name if LOOPS.contains(&name) => Telling::Loop,
+            "forward" => Telling::Forward,
+            _ => Telling::Usual,
+        }
     }
 
     /// Whether other threads run a backward pass for the one that is in it.

@@ -105,19 +105,21 @@ pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMi
     }
 
     let processes: Vec<i64> = scope.processes.keys().copied().collect();
-    for &process in &processes {
-        trace.host_times.extend(
-            samples::host_times(sources.recording, process, scope.extent).map(|raw| ids.host_time(raw)),
-        );
-    }
     let is_own = |process| processes.binary_search(&process).is_ok();
+    let covered =
+        if is_job { scope.extent } else { samples::with_last_count(sources.recording, is_own, scope.extent) };
+    for &process in &processes {
+        trace
+            .host_times
+            .extend(samples::host_times(sources.recording, process, covered).map(|raw| ids.host_time(raw)));
+    }
     trace.counted = if is_job {
         let counted = samples::counted_by_ranks(sources.recording, &processes, scope.extent).into_iter();
         counted
             .map(|(counted, by)| Counted { process: by.map(|by| ids.processes.id(&by)), ..counted })
             .collect()
     } else {
-        samples::counted(sources.recording, is_own, scope.extent)
+        samples::counted(sources.recording, is_own, covered)
     };
     trace.edges = samples::edges_among(sources.graph_edges, ops.iter().map(|submitted| submitted.op));
     let (first, last) = scope.extent;

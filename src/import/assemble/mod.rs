@@ -27,7 +27,7 @@ pub use window::Window;
 use super::{
     job::{self, Matched},
     meanings,
-    messages::{JobNote, Note, RecorderNote, Refusal, Warning},
+    messages::{JobNote, Note, Refusal, Warning},
     own_cost::Cost,
     recording::{RawMigration, Recording},
 };
@@ -251,7 +251,7 @@ fn device_trace(
     notes.extend(note_on_streams);
     notes.extend(notes::about_trace(&trace));
     if let Some(Cost { per_call, is_calibrated }) = cost {
-        notes.push(Note::Recorder(RecorderNote::Cost { per_call, is_calibrated }));
+        notes.push(Note::Recorder(recorded::note_on_cost(&trace, per_call, is_calibrated)));
     }
 
     let mut warnings = warnings::about_recording(recording, span);

@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::{
-    import::{messages::RecorderWarning, recording::RecorderFacts},
+    base::units::Ns,
+    import::{
+        messages::{CostBasis, RecorderNote, RecorderWarning},
+        recording::RecorderFacts,
+    },
     trace::{CallKind, Trace, turns},
 };
 
@@ -26,9 +30,28 @@ pub fn add_facts(trace: &mut Trace, facts: &RecorderFacts, processes: BTreeSet<i
     }
 }
 
-/// The recorder's cost is measured for single launches. For a graph it grows with the nodes.
+/// Whether the program's own pace between bursts shows what recording cost it.
+fn is_cost_measured(trace: &Trace) -> bool {
+    !trace.is_counting_slowed && trace.counted.iter().any(|counted| counted.launches > 0)
+}
+
+pub fn note_on_cost(trace: &Trace, per_call: Ns, is_calibrated: bool) -> RecorderNote {
+    if is_cost_measured(trace) {
+        return RecorderNote::Bursts {
+            launches: trace.counted.iter().fold(0, |sum, counted| counted.launches.saturating_add(sum)),
+        };
+    }
+    let basis = match (is_calibrated, trace.is_counting_slowed) {
+        (true, _) => CostBasis::TestLaunch,
+        (false, true) => CostBasis::OlderCupti,
+        (false, false) => CostBasis::NoTurns,
+    };
+    RecorderNote::Cost { per_call, basis }
+}
+
+/// The recorder's estimate of its cost is for single launches. For a graph it grows with the nodes.
 pub fn graph_warning(trace: &Trace) -> Option<RecorderWarning> {
     let calls = trace.ops.iter().filter_map(|op| trace.call(op));
     let in_graphs = calls.filter(|call| call.kind == CallKind::GraphLaunch).count();
-    (2 * in_graphs > trace.ops.len()).then_some(RecorderWarning::TracedGraphs)
+    (2 * in_graphs > trace.ops.len() && !is_cost_measured(trace)).then_some(RecorderWarning::TracedGraphs)
 }

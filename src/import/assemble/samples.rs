@@ -122,6 +122,19 @@ fn overlapping(mut rest: &[(i64, Counted)]) -> Vec<(Interval, &[(i64, Counted)])
     runs
 }
 
+/// A trace's extent, and the count that the run ended in if the trace has the run's last recorded work.
+pub fn with_last_count(
+    recording: &Recording,
+    is_own: impl Fn(i64) -> bool,
+    (from, to): Interval,
+) -> Interval {
+    let ends =
+        recording.counted.iter().filter(|&&(process, _)| is_own(process)).map(|(_, counted)| counted.end);
+    let has_last_work =
+        || recording.ops.iter().rfind(|op| is_own(op.process())).is_some_and(|op| op.time.0 <= to);
+    (from, ends.max().filter(|&end| end > to && has_last_work()).unwrap_or(to))
+}
+
 /// Processes take their turns together, so the one that launches most stands for all.
 pub fn counted(recording: &Recording, is_own: impl Fn(i64) -> bool, (from, to): Interval) -> Vec<Counted> {
     let mut by_process = BTreeMap::<i64, Vec<Counted>>::new();

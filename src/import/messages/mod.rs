@@ -10,6 +10,6 @@ mod warning;
 pub use diagnostics::{Diagnostics, Severity};
 pub use job::{JobNote, JobRefusal, JobWarning};
 pub use note::{MigratedBytes, Note};
-pub use recorder::{Hidden, RecorderNote, RecorderRefusal, RecorderWarning};
+pub use recorder::{CostBasis, Hidden, RecorderNote, RecorderRefusal, RecorderWarning};
 pub use refusal::{JsonDamage, JsonProblem, Refusal};
 pub use warning::Warning;

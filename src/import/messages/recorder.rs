@@ -62,9 +62,18 @@ pub enum RecorderWarning {
     },
 }
 
+/// Why recording's cost is given for each call.
+#[derive(Debug, Clone, Copy)]
+pub enum CostBasis {
+    TestLaunch,
+    NoTurns,
+    OlderCupti,
+}
+
 #[derive(Debug, Clone)]
 pub enum RecorderNote {
-    Cost { per_call: Ns, is_calibrated: bool },
+    Cost { per_call: Ns, basis: CostBasis },
+    Bursts { launches: u64 },
     TimeSliced,
 }
 
@@ -119,7 +128,8 @@ impl fmt::Display for RecorderWarning {
             ),
             Self::TracedGraphs => f.write_str(
                 "much of the work is in graphs, whose launches and short kernels take longer while they are \
-                 recorded. The gains allow for that only if --unprofiled gives the window's true span",
+                 recorded. The gains allow for that only in a run of several seconds, or if --unprofiled gives \
+                 the window's true span",
             ),
             Self::Dropped { process, records } => write!(
                 f,
@@ -150,11 +160,21 @@ impl fmt::Display for RecorderWarning {
 impl fmt::Display for RecorderNote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Cost { per_call, is_calibrated } => write!(
+            Self::Cost { per_call, basis } => write!(
                 f,
                 "recording cost the host about {} a call ({}). The gains leave that out; the times do not",
                 show_time(*per_call),
-                if *is_calibrated { "measured on this machine" } else { "estimated" }
+                match basis {
+                    CostBasis::TestLaunch => "measured on this machine",
+                    CostBasis::NoTurns =>
+                        "estimated: only a run of several seconds with no window measures it",
+                    CostBasis::OlderCupti => "estimated: it takes CUPTI 13.0 Update 1 or later to measure it",
+                }
+            ),
+            Self::Bursts { launches } => write!(
+                f,
+                "the run was recorded in bursts, and {launches} launches between them were only counted. Their pace \
+                 measures recording's cost on this program. The gains leave that out; the times do not"
             ),
             Self::TimeSliced => f.write_str(
                 "several processes used this GPU without MPS, so they took turns. Where their kernels were \

@@ -78,6 +78,8 @@ static STATE: Mutex<State> = Mutex::new(State {
     dropped: 0,
 });
 
+static LAUNCHING: AtomicU32 = AtomicU32::new(0);
+
 fn own_version() -> u32 {
     std::env::var("FAKE_CUPTI").map_or(130_001, |version| version.parse().unwrap())
 }
@@ -177,7 +179,10 @@ pub fn traced_as<const N: usize>(
     if let Some(callback) = callback_for(domain, id) {
         callback(0, domain, id, &data);
     }
+    let is_launch = u32::from(name == c"cuLaunchKernel");
+    LAUNCHING.fetch_add(is_launch, Relaxed);
     let status = body(correlation, arguments);
+    LAUNCHING.fetch_sub(is_launch, Relaxed);
     data[0] = 1;
     data[3] = &raw const status as usize;
     if let Some(callback) = callback_for(domain, id) {
@@ -242,6 +247,7 @@ extern "C" fn cuptiActivityEnable(kind: u32) -> u32 {
 #[unsafe(no_mangle)]
 extern "C" fn cuptiActivityDisable(kind: u32) -> u32 {
     assert!(kind != 10 || own_version() >= 130_001, "this CUPTI can deadlock here");
+    assert!(LAUNCHING.load(Relaxed) == 0, "CUPTI can crash if it is switched in the middle of a launch");
     STATE.lock().unwrap().kinds.remove(&kind);
     0
 }
