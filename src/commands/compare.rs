@@ -31,8 +31,8 @@ use crate::{
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   concbench compare results/h100 results/h200
-  concbench compare results/h100 results/mine --check --junit gate.xml
-  concbench compare results/h100 results/mine --check --tolerance 10%
+  concbench compare results/h200 results/mine --check --junit gate.xml
+  concbench compare results/h200 results/mine --check --tolerance 10%
   concbench compare before.json.gz after.json.gz --range step")]
 pub struct Args {
     /// Folders that `run --out` wrote, folders of those, their files, or profiler traces; the first is the baseline

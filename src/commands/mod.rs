@@ -45,7 +45,7 @@ Examples:
   concbench record -- python train.py   diagnose your own program
   concbench analyze trace.json.gz       or a profiler trace of it
   concbench run --all --out results/mine
-  concbench compare results/h100 results/mine
+  concbench compare results/h200 results/mine
 
 A file named - is stdin or stdout.
 Exit codes: 0 done; 1 --check found a difference; 2 bad input; 3 the machine or a run failed.";

@@ -121,7 +121,7 @@ fn results_compared_with_themselves_do_not_pass() {
     let sandbox = Sandbox::new();
     sandbox.measured("a", NAME, |_| {});
     sandbox.measured("copy", NAME, |_| {});
-    sandbox.measured("rerun", NAME, |record| cut(case(record, "pinned"), 10, 1.0));
+    sandbox.measured("rerun", NAME, |record| cut(case(record, "pinned"), 8, 1.0));
     std::os::unix::fs::symlink("a", sandbox.path("link")).unwrap();
     for folder in ["model", "model_again"] {
         sandbox.run(&format!("run {NAME} --backend model --out {folder}")).exits(0);
