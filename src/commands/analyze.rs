@@ -131,9 +131,10 @@ impl<'a> Diagnosis<'a> {
             overhead: self.overhead,
             profile: self.profile.as_ref(),
             most_close_ups: self.most_close_ups(),
+            is_compared: options.out.is_some(),
         };
         let gpu = traces.devices[0].name.clone();
-        (record.cases, record.jobs) = imported::results(traces, settings)?;
+        imported::fill(&mut record, traces, settings)?;
 
         let mut written = Vec::new();
         if let Some(file) = &self.draft {
@@ -221,7 +222,8 @@ fn overhead(args: &Options) -> Result<HostOverhead> {
 }
 
 /// Its job is still replayed whole.
-fn keep_only(Traces { devices, jobs, .. }: &mut Traces, number: i64) -> Result<()> {
+fn keep_only(Traces { devices, jobs, later_runs, .. }: &mut Traces, number: i64) -> Result<()> {
+    later_runs.iter_mut().try_for_each(|run| keep_only(run, number))?;
     jobs.retain(|job| job.devices.contains(&number));
     let numbers: Vec<String> = devices.iter().map(|device| device.number.to_string()).collect();
     devices.retain(|device| device.number == number);

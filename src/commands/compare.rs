@@ -19,40 +19,47 @@ use crate::{
     },
     graph::HostOverhead,
     import::{self, Traces},
-    report::{Format, clean, comparison, text::distinct},
+    report::{Format, clean, comparison, html, text::distinct},
     results::{
-        Origin,
-        compare::Comparison,
+        compare::{Comparison, steps::trace_of},
         store::{self, Found, ResultSet, Unread},
     },
 };
 
-/// Compare saved results across GPUs, drivers or commits, or two traces before and after a fix; it needs no GPU
+/// Compare saved results across GPUs, drivers or commits, or a program's steps before and after a change; it needs no GPU
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   concbench compare results/h100 results/h200
   concbench compare results/h200 results/mine --check --junit gate.xml
   concbench compare results/h200 results/mine --check --tolerance 10%
-  concbench compare before.json.gz after.json.gz --range step")]
+  concbench compare before.trace after.trace
+  concbench compare main.trace branch.trace --check --tolerance 5% --no-new-syncs")]
 pub struct Args {
-    /// Folders that `run --out` wrote, folders of those, their files, or profiler traces; the first is the baseline
+    /// Folders that `run --out` wrote, folders of those, their files, traces, or folders of a job's traces; the first is the baseline
     #[arg(value_name = "DIR", required = true)]
     pub paths: Vec<PathBuf>,
     /// How to print the results
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     pub format: Format,
-    /// Exit with 1 if a verdict changed, or a case that ran in the baseline did not run
+    /// Exit with 1 if a verdict changed, or a case that ran in the baseline did not run. For traces, --tolerance and
+    /// --no-new-syncs take the place of the verdict
     #[arg(long)]
     pub check: bool,
-    /// Gate timing too: how much longer a case's span may become, such as 5%
+    /// Gate timing too: how much longer a case's span or a program's step may become, such as 5%
     #[arg(long, value_name = "PERCENT", value_parser = parse_share)]
     pub tolerance: Option<f64>,
+    /// Gate a program's steps: none may have more calls that wait for the GPU than it had
+    #[arg(long)]
+    pub no_new_syncs: bool,
     /// Judge only the experiments that both the baseline and the other set have
     #[arg(long)]
     pub common: bool,
     /// Write the gate's findings as JUnit XML
     #[arg(long, value_name = "FILE")]
     pub junit: Option<PathBuf>,
+    /// Also write the comparison as one page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
     #[command(flatten)]
     pub trackers: Trackers,
     #[command(flatten, next_help_heading = "The part of each trace")]
@@ -79,6 +86,7 @@ pub fn run(args: &Args) -> Result<Ending> {
     let format = args.format;
     let mut outputs = saved::outputs_protecting(&args.paths);
     let junit = outputs.optional("--junit", args.junit.as_deref(), Kind::Junit)?;
+    let page = outputs.optional("--html", args.html.as_deref(), Kind::Page)?;
     let trackers = TrackerFiles::claim(&args.trackers, &mut outputs)?;
     let printer = Printer::choose(format, &outputs)?;
 
@@ -90,6 +98,7 @@ pub fn run(args: &Args) -> Result<Ending> {
         Comparison::new(&sets, args.tolerance)
     };
     compared.unread = unread;
+    compared.gate_steps(args.no_new_syncs);
     printer.print(&comparison::render(&compared, format))?;
     // Every other format has a place for the notes.
     if format == Format::Csv {
@@ -100,6 +109,9 @@ pub fn run(args: &Args) -> Result<Ending> {
 
     if let Some(file) = &junit {
         file.write(&comparison::junit(&compared))?;
+    }
+    if let Some(file) = &page {
+        file.write(&html::page_of(&compared))?;
     }
     trackers.write(&sets[1..])?;
     if args.check { check(&compared) } else { Ok(Ending::Done) }
@@ -112,6 +124,10 @@ fn check(compared: &Comparison<'_>) -> Result<Ending> {
     }
     for gap in compared.gaps() {
         tell(&clean(&format!("warning: {gap}")));
+    }
+
+    for finding in comparison::step_findings(compared) {
+        tell(&clean(&finding));
     }
 
     if compared.alarms_of_host() > 0 {
@@ -131,13 +147,17 @@ fn check(compared: &Comparison<'_>) -> Result<Ending> {
 /// The baseline, and then at least one set to judge.
 fn load(args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
     let mut sets = load_paths(args, unread)?;
-    if sets.iter().all(is_one_trace) {
+    if sets.iter().all(|set| trace_of(set).is_some()) {
         // Traces are of one program, whatever their files are called.
         for set in &mut sets {
             set.records[0].experiment.name = TRACES.to_owned();
         }
     } else if args.window.range.is_some() || args.window.from.is_some() || args.window.to.is_some() {
         return Err(Error::Input("--range, --from and --to are for comparing traces".to_owned()));
+    } else if args.no_new_syncs {
+        return Err(Error::Input(
+            "--no-new-syncs is for comparing traces, and these have no steps".to_owned(),
+        ));
     } else if args.check || sets.len() > 2 {
         // Two files can be shown side by side whatever they hold, but a gate would find every case missing.
         sets = store::join_siblings(sets);
@@ -154,13 +174,10 @@ fn load(args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
     Ok(sets)
 }
 
-fn is_one_trace(set: &ResultSet) -> bool {
-    matches!(&set.records[..], [record] if record.origin == Origin::Imported)
-}
-
-/// The sets at or under a path, or the one that a trace gives.
+/// The sets at or under a path, or the one that a trace or a job's folder gives.
 fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<ResultSet>> {
     let window = imported::window(&args.window)?;
+    let open_traces = || import::open(&import::trace_files(&[path.to_owned()])?, &window);
     let is_stream = files::is_standard(path) || !(path.is_file() || path.is_dir());
     if is_stream {
         // It can be read only once.
@@ -171,14 +188,17 @@ fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<R
         let devices = import::from_reader(&bytes[..], &window);
         let devices =
             devices.map_err(|why| Error::Input(format!("cannot analyze {}: {why}", path.display())))?;
-        return Ok(vec![set_of_trace(path, devices)?]);
+        return Ok(vec![set_of_trace(path, devices, args)?]);
     }
     if path.is_file() && !Kind::Record.is_in(path).map_err(|e| Error::reading(path, &e))? {
-        let files = import::trace_files(&[path.to_owned()])?;
-        return Ok(vec![set_of_trace(path, import::open(&files, &window)?)?]);
+        return Ok(vec![set_of_trace(path, open_traces()?, args)?]);
     }
 
     let Found { sets, unread: passed_over } = store::search(path)?;
+    if sets.is_empty() {
+        let neither = |why| Error::Input(format!("{}\n{why}", store::no_results(path)));
+        return Ok(vec![set_of_trace(path, open_traces().map_err(neither)?, args)?]);
+    }
     for what in &passed_over {
         tell(&clean(&format!("warning: {what}")));
     }
@@ -186,13 +206,15 @@ fn load_path(path: &Path, args: &Args, unread: &mut Vec<Unread>) -> Result<Vec<R
     Ok(sets)
 }
 
-fn set_of_trace(path: &Path, traces: Traces) -> Result<ResultSet> {
-    for warning in distinct(traces.devices.iter().flat_map(|device| &device.warnings)) {
+fn set_of_trace(path: &Path, traces: Traces, args: &Args) -> Result<ResultSet> {
+    let mut record = imported::begin(path, &traces.devices, String::new());
+    let most_close_ups = if args.html.is_some() { usize::MAX } else { 0 };
+    let settings =
+        Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups, is_compared: true };
+    imported::fill(&mut record, traces, settings)?;
+    for warning in distinct(record.cases.iter().flat_map(|case| &case.warnings)) {
         tell(&clean(&format!("warning: {}: {warning}", path.display())));
     }
-    let mut record = imported::begin(path, &traces.devices, String::new());
-    let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 0 };
-    (record.cases, record.jobs) = imported::results(traces, settings)?;
     Ok(ResultSet { folder: files::named(path).to_owned(), records: vec![record] })
 }
 

@@ -16,7 +16,7 @@ use crate::{
         ids::Id,
         units::Ns,
     },
-    graph::{self, Graph, HostOverhead, Known, NoForecast, Prediction, Steps, causes, ranks::Job},
+    graph::{self, Graph, HostOverhead, Known, MeanStep, NoForecast, Prediction, Steps, causes, ranks::Job},
     import::{DeviceTrace, JobTrace, Traces, Window},
     measure::{Provenance, outcome::Finished},
     results::{About, CaseResult, Origin, Record},
@@ -31,6 +31,8 @@ pub struct Settings<'a> {
     pub profile: Option<&'a Profile>,
     /// How many of the best fixes will be drawn, now or from the saved record.
     pub most_close_ups: usize,
+    /// The record will be compared with another, now or once it is saved, and so needs its mean steps.
+    pub is_compared: bool,
 }
 
 pub fn window(options: &WindowOptions) -> Result<Window> {
@@ -91,29 +93,95 @@ fn provenance(devices: &[DeviceTrace]) -> Provenance {
     provenance
 }
 
-/// A case for each device, in their order, and what is known of each job's ranks.
-pub fn results(traces: Traces, settings: Settings<'_>) -> Result<(Vec<CaseResult>, Vec<Job>)> {
-    let Traces { mut devices, jobs: job_traces, missing_ranks } = traces;
-    let (mut cases, mut jobs) = (BTreeMap::new(), Vec::new());
+/// Adds a case for each device of the first run, in their order, and what is known of each job's ranks.
+pub fn fill(record: &mut Record, traces: Traces, settings: Settings<'_>) -> Result<()> {
+    let Traces { mut devices, jobs: job_traces, missing_ranks, later_runs } = traces;
+    add_doubts_of(&later_runs, &mut devices);
+    let (mut cases, mut jobs, mut mean_steps) = (BTreeMap::new(), Vec::new(), Vec::new());
     for job in job_traces {
         let own =
             devices.extract_if(.., |device| job.devices.binary_search(&device.number).is_ok()).collect();
-        jobs.push(job_results(job, own, settings, &mut cases)?);
+        jobs.push(job_results(job, own, settings, &mut cases, &mut mean_steps)?);
     }
     for device in devices {
         let number = device.number;
-        let (case, job) = device_result(device, settings)?;
+        let (case, job) = device_result(device, settings, &mut mean_steps)?;
         cases.insert(number, case);
         jobs.extend(job);
     }
     for job in jobs.iter_mut().filter(|job| job.lacks_ranks) {
         job.caveat.clone_from(&missing_ranks);
     }
-    Ok((cases.into_values().collect(), jobs))
+    (record.cases, record.jobs) = (cases.into_values().collect(), jobs);
+    if settings.is_compared {
+        record.mean_steps.push(mean_steps);
+        record.mean_steps.extend(later_runs.into_iter().map(|run| mean_steps_of_run(run, settings)));
+    }
+    Ok(())
+}
+
+/// Only the first run is diagnosed, but a gate rests on all.
+fn add_doubts_of(later_runs: &[Traces], devices: &mut [DeviceTrace]) {
+    for device in devices.iter_mut().filter(|_| !later_runs.is_empty()) {
+        device
+            .notes
+            .push(format!("this is the first of {} runs. `compare` uses them all", later_runs.len() + 1));
+        for (run, number) in later_runs.iter().zip(2..) {
+            for lack in run.devices.iter().take(1).flat_map(|device| &device.missing_work) {
+                device.warnings.push(format!("in run {number}, {lack}"));
+                device.missing_work.push(format!("in run {number}, {lack}"));
+            }
+        }
+    }
+}
+
+fn mean_steps_of_run(Traces { mut devices, jobs, .. }: Traces, settings: Settings<'_>) -> Vec<MeanStep> {
+    devices.retain(|device| jobs.iter().all(|job| !job.devices.contains(&device.number)));
+    let mut found = Vec::new();
+    for job in jobs.into_iter().chain(devices.into_iter().map(JobTrace::from)) {
+        let JobTrace { devices, name, mut trace, offset, has_set_up, cost_per_call } = job;
+        let mut steps = Steps::find(&trace, offset);
+        if has_set_up {
+            steps.leave_out_set_up(&mut trace);
+        }
+        found.extend(mean_steps_of(
+            &Graph::link(&trace),
+            &steps,
+            devices[0],
+            (name.as_deref(), cost_per_call),
+            settings,
+        ));
+    }
+    found
+}
+
+/// `--unprofiled` is of the whole window, and says nothing of one phase.
+fn mean_steps_of(
+    graph: &Graph<'_>,
+    steps: &Steps,
+    device: i64,
+    (gpu, cost_per_call): (Option<&str>, Option<Ns>),
+    settings: Settings<'_>,
+) -> Vec<MeanStep> {
+    if !settings.is_compared {
+        return Vec::new();
+    }
+    let hardware = Profile::hardware_for(graph.trace, gpu, settings.profile);
+    graph::mean_steps(
+        graph,
+        steps,
+        device,
+        &hardware,
+        cost_per_call.map_or(HostOverhead::Unknown, HostOverhead::PerCall),
+    )
 }
 
 /// The trace is linked once, and its findings and its forecast are both read from that.
-fn device_result(mut device: DeviceTrace, settings: Settings<'_>) -> Result<(CaseResult, Option<Job>)> {
+fn device_result(
+    mut device: DeviceTrace,
+    settings: Settings<'_>,
+    mean_steps: &mut Vec<MeanStep>,
+) -> Result<(CaseResult, Option<Job>)> {
     let mut steps = Steps::find(&device.trace, device.offset);
     if device.has_set_up {
         steps.leave_out_set_up(&mut device.trace);
@@ -121,7 +189,9 @@ fn device_result(mut device: DeviceTrace, settings: Settings<'_>) -> Result<(Cas
     let (trial, (prediction, job)) = examine(&device, steps, |graph, window, kept_waits| {
         let job =
             (!graph.trace.collectives.is_empty()).then(|| Job::of(graph.trace, device.number as u32, window));
-        (predict(graph, window, kept_waits, (device.name.as_deref(), device.cost_per_call), settings), job)
+        let gpu = (device.name.as_deref(), device.cost_per_call);
+        mean_steps.extend(mean_steps_of(graph, window.steps(), device.number, gpu, settings));
+        (predict(graph, window, kept_waits, gpu, settings), job)
     });
 
     let mut case = case_result(device, trial);
@@ -137,6 +207,7 @@ fn job_results(
     devices: Vec<DeviceTrace>,
     settings: Settings<'_>,
     cases: &mut BTreeMap<i64, CaseResult>,
+    mean_steps: &mut Vec<MeanStep>,
 ) -> Result<Job> {
     let mut steps = Steps::find(&job.trace, job.offset);
     // On the clock that the offsets are on.
@@ -169,8 +240,9 @@ fn job_results(
     let graph = Graph::link(trace);
     let window = graph::Window::new(&graph, steps);
     let ranks = Job::of(trace, 0, &window);
-    let prediction =
-        predict(&graph, &window, &kept_waits, (job.name.as_deref(), job.cost_per_call), settings)?;
+    let gpu = (job.name.as_deref(), job.cost_per_call);
+    mean_steps.extend(mean_steps_of(&graph, window.steps(), job.devices[0], gpu, settings));
+    let prediction = predict(&graph, &window, &kept_waits, gpu, settings)?;
     let Some(Prediction { forecast, close_ups }) = prediction else { return Ok(ranks) };
     for (number, case) in cases.iter_mut().filter(|(number, _)| job.devices.binary_search(number).is_ok()) {
         case.forecast = Some(forecast.clone());

@@ -33,6 +33,7 @@ use crate::{
 #[command(after_help = "Examples:
   concbench record -- python train.py
   concbench record --trace train.trace --range step -- python train.py
+  concbench record --runs 6 --trace before.trace -- python train.py
   concbench record --delay 60s --duration 2s -- ./server
 
 With no --range, --from, --to or --duration, a long run is recorded in bursts.
@@ -48,6 +49,10 @@ pub struct Args {
     /// Record for this long, and then print the results. The program runs on
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub duration: Option<Ns>,
+    /// Run the program this many times, so that `concbench compare` can tell how its processes differ. The first
+    /// run is diagnosed
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    pub runs: u32,
     #[command(flatten)]
     pub options: analyze::Options,
     /// The program and its arguments
@@ -66,6 +71,11 @@ fn parse_duration(text: &str) -> Result<Ns, String> {
 const UNSAVED: &str = "recording";
 
 pub fn run(args: &Args) -> Result<Ending> {
+    if args.runs > 1 && args.trace.is_none() && args.options.out.is_none() {
+        return Err(Error::Input(
+            "--runs is for `concbench compare`, so save the runs with --trace FILE".to_owned(),
+        ));
+    }
     let mut outputs = Outputs::default();
     for word in args.command.iter().map(Path::new).filter(|word| word.is_file()) {
         outputs.protect(word, "is part of the command");
@@ -75,32 +85,54 @@ pub fn run(args: &Args) -> Result<Ending> {
     let diagnosis = Diagnosis::prepare(&args.options, &mut outputs)?;
 
     os::catch_interrupts();
-    let mut recording = Recording::start(
-        &args.command,
-        Schedule {
-            delay: args.delay,
-            duration: args.duration,
-            is_whole: args.duration.is_some() || !diagnosis.window().is_open(),
-        },
-        &tell,
-    )?;
-    recording.wait(&tell);
-    let is_over = recording.program.has_ended();
-    let logs = recording.collect();
-    let mut program = recording.into_program();
+    let mut earlier_runs = String::new();
+    let mut run = 1;
+    let (logs, mut program, is_over) = loop {
+        let is_whole = args.duration.is_some() || !diagnosis.window().is_open();
+        let schedule = Schedule { delay: args.delay, duration: args.duration, is_whole };
+        let mut recording = Recording::start(&args.command, schedule, &tell).inspect_err(|_| {
+            if run > 1 {
+                rescue::recording(&earlier_runs)
+            }
+        })?;
+        recording.wait(&tell);
+        let is_over = recording.program.has_ended();
+        let logs = recording.collect();
+        let mut program = recording.into_program();
+        let text =
+            logs.as_ref().ok().filter(|_| run < args.runs).and_then(|logs| sound_run(logs, &mut program));
+        let Some(text) = text else { break (logs, program, is_over) };
+        earlier_runs += &text;
+        tell(&format!("recorded run {run} of {}", args.runs));
+        run += 1;
+    };
     if is_over {
         // One that came while the logs were read must not cost the recording. Nothing is left to clear away now.
         program.interrupt = program.interrupt.or(os::take_interrupt());
         os::exit_on_interrupt();
     }
 
-    let concluded =
-        conclude(args, logs, &program, trace_path.as_deref().zip(trace_file.as_ref()), &diagnosis);
+    let concluded = conclude(
+        args,
+        (earlier_runs, logs),
+        &program,
+        trace_path.as_deref().zip(trace_file.as_ref()),
+        &diagnosis,
+    );
     if !program.has_ended() {
         tell("the recording is over, and the program runs on; Ctrl-C stops it");
         program.wait(None, &tell);
     }
     Ok(ending(&program, concluded))
+}
+
+/// Waits for the program's end, and gives the run's text if another run is worth making.
+fn sound_run(logs: &Logs, program: &mut Running) -> Option<String> {
+    let text = import::recorder_file(&logs.lines, None);
+    logs.check_room().ok().and(import::parse(text.as_bytes()).ok())?;
+    program.wait(None, &tell);
+    program.interrupt = program.interrupt.or(os::take_interrupt());
+    (program.failure().is_none() && program.interrupt.is_none()).then_some(text)
 }
 
 /// One command line can then save a file for each host or rank of a job.
@@ -131,15 +163,19 @@ fn fill_in(path: &Path) -> Result<PathBuf> {
 /// its own ending outranks it.
 fn conclude(
     args: &Args,
-    logs: Result<Logs>,
+    (mut text, logs): (String, Result<Logs>),
     program: &Running,
     trace: Option<(&Path, &OutputFile)>,
     diagnosis: &Diagnosis<'_>,
 ) -> Result<()> {
     let (trace_path, trace_file) = trace.unzip();
-    let logs = logs.inspect_err(tell_error)?;
+    let logs = logs.inspect_err(tell_error).inspect_err(|_| {
+        if !text.is_empty() {
+            rescue::recording(&text)
+        }
+    })?;
     let how = program.failure().or(program.interrupt.map(|_| "was interrupted".to_owned()));
-    let text = import::recorder_file(&logs.lines, how.map(|how| format!("the program {how}")).as_deref());
+    text += &import::recorder_file(&logs.lines, how.map(|how| format!("the program {how}")).as_deref());
     let unusable = |why| why_unusable(format!("cannot analyze the recording: {why}"), args, &logs);
     let had_room = logs.check_room();
 

@@ -62,7 +62,9 @@ fn predict_table(backend: &mut Backend, experiment: &Experiment, batches: &[Vec<
 /// Imports, analyses and replays a profiler trace, and gives the number of findings.
 pub fn analyze(bytes: &[u8]) -> Option<usize> {
     let traces = import::from_reader(bytes, &Window::default()).ok()?;
-    let settings = Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 1 };
-    let (cases, _) = imported::results(traces, settings).ok()?;
-    Some(cases.iter().map(|case| case.findings.len()).sum())
+    let settings =
+        Settings { overhead: HostOverhead::Unknown, profile: None, most_close_ups: 1, is_compared: true };
+    let mut record = imported::begin(Path::new("input"), &traces.devices, String::new());
+    imported::fill(&mut record, traces, settings).ok()?;
+    Some(record.cases.iter().map(|case| case.findings.len()).sum())
 }

@@ -64,6 +64,7 @@ struct Launch {
 }
 
 /// One phase.
+#[derive(Clone)]
 pub(super) struct Loop {
     /// When each step's first call began, and when the last step's calls were over.
     pub starts: Vec<Ns>,
@@ -168,6 +169,19 @@ impl Steps {
         steps.retain(|&step| step.0 < step.1 && trace.counted_time(step) == 0);
         steps.sort_by_key(|&step| intervals::length(step));
         steps.get(steps.len().saturating_sub(1) / 2).copied()
+    }
+
+    /// For each loop of the program, the phases in which it runs, with all else as set-up.
+    pub(super) fn of_each_loop(&self) -> Vec<Self> {
+        let mut all: Vec<Self> = Vec::new();
+        for found in &self.loops {
+            let own = Loop { joins_next: false, ..found.clone() };
+            match all.iter_mut().find(|steps| steps.loops[0].anchor == found.anchor) {
+                Some(steps) => steps.loops.push(own),
+                None => all.push(Self { loops: vec![own], origin: self.origin, set_up: Some(0) }),
+            }
+        }
+        all
     }
 
     pub fn starts(&self) -> Vec<Ns> {
@@ -401,7 +415,10 @@ impl Finder<'_> {
         launches: impl Fn(usize) -> &'b [Launch],
     ) -> Option<(Vec<Length>, f64)> {
         let steps = 0..starts.len().checked_sub(1)?;
-        let time = |step: usize| (starts[step].time.0, starts[step + 1].time.0.max(starts[step].time.0));
+        // Steps that go to several streams in turn need not begin in the order of their calls.
+        let mut began: Vec<Ns> = starts.iter().map(|launch| launch.time.0).collect();
+        began.sort_unstable();
+        let time = |step: usize| (began[step], began[step + 1]);
         let kernels = |step: usize| launches(step).iter().filter(|launch| launch.is_kernel).count() as Ns;
         let is_recorded =
             |&step: &usize| self.counted.length_within((starts[step].issued, starts[step + 1].issued)) == 0;

@@ -69,6 +69,10 @@ impl Window {
         window
     }
 
+    pub fn steps(&self) -> &Steps {
+        &self.steps
+    }
+
     pub fn span(&self) -> Ns {
         let paused: Ns = self.pauses.iter().map(|&(_, time)| intervals::length(time)).sum();
         paused + self.span_without_pauses()
@@ -305,7 +309,7 @@ fn size(graph: &Graph<'_>, nodes: Range<usize>) -> usize {
 }
 
 /// The first call from a time on.
-fn node_at(graph: &Graph<'_>, time: Ns) -> usize {
+pub(super) fn node_at(graph: &Graph<'_>, time: Ns) -> usize {
     let trace = graph.trace;
     graph.nodes.partition_point(|node| {
         node.call.map_or(graph.start_of_ops(node), |call| trace.calls[call].start) < time

@@ -26,6 +26,7 @@ use input::{Importer, Input};
 use job::TraceFile;
 pub use job::trace_files;
 use messages::Refusal;
+pub use names::is_query;
 pub use recorder::file as recorder_file;
 use recording::Recording;
 

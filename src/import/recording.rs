@@ -98,6 +98,8 @@ pub struct Recording {
     pub damaged_records: usize,
     pub diagnostics: Diagnostics,
     pub recorder: Option<RecorderFacts>,
+    /// Where the program was recorded several times.
+    pub later_runs: Vec<Self>,
 }
 
 /// What only concbench's own recorder knows.
@@ -258,7 +260,7 @@ impl Recording {
 
     /// Whether it has all the work of a program that ended well, as far as its importer could tell.
     pub fn is_whole(&self) -> bool {
-        !self.warnings.iter().any(Warning::means_missing_work)
+        !self.warnings.iter().any(Warning::means_missing_work) && self.later_runs.iter().all(Self::is_whole)
     }
 
     /// The time of an operation or a call. One that cannot be is counted, for a warning.

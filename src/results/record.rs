@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     base::keyword::keywords,
-    graph::{CloseUp, Forecast, causes::Finding, ranks::Job},
+    graph::{CloseUp, Forecast, MeanStep, causes::Finding, ranks::Job},
     hardware::host::HostSizing,
     measure::{Provenance, outcome::Finished},
     stats::{InTurn, Metric, Summary},
@@ -64,6 +64,9 @@ pub struct Record {
     /// Of a trace: its devices that are linked, or that run collectives.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub jobs: Vec<Job>,
+    /// Of a trace: for each of its runs, a step of each phase. The first release had none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mean_steps: Vec<Vec<MeanStep>>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -138,6 +141,7 @@ impl Record {
             planned_runs: None,
             cases: Vec::new(),
             jobs: Vec::new(),
+            mean_steps: Vec::new(),
         }
     }
 

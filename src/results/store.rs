@@ -99,10 +99,11 @@ fn corrupt(path: &Path, error: &serde_json::Error) -> Error {
 
 /// Every result set at or under `path`, which may also be one record's file.
 pub fn load(path: &Path) -> Result<Vec<ResultSet>> {
-    Ok(search(path)?.sets)
+    let sets = search(path)?.sets;
+    if sets.is_empty() { Err(no_results(path)) } else { Ok(sets) }
 }
 
-/// The same, with what was passed over.
+/// The same, with what was passed over. A folder may have no set.
 pub fn search(path: &Path) -> Result<Found> {
     if !path.is_dir() || files::is_standard(path) {
         let set = set_of_file(path, &files::read_bytes(path, LARGEST_RECORD_BYTES)?)?;
@@ -110,7 +111,7 @@ pub fn search(path: &Path) -> Result<Found> {
     }
     let mut found = Found::default();
     walk(path, DEEPEST_FOLDER, false, &mut found)?;
-    if found.sets.is_empty() { Err(no_results(path)) } else { Ok(found) }
+    Ok(found)
 }
 
 /// The set of one record, from the bytes that were read from `path`.
@@ -119,7 +120,7 @@ pub fn set_of_file(path: &Path, bytes: &[u8]) -> Result<ResultSet> {
     Ok(ResultSet { folder: path.to_owned(), records: vec![record.ok_or_else(|| no_results(path))?] })
 }
 
-fn no_results(path: &Path) -> Error {
+pub fn no_results(path: &Path) -> Error {
     Error::Input(format!(
         "{} holds no results: `concbench run --out DIR` saves them, and `concbench analyze` reads a trace",
         path.display()

@@ -100,4 +100,7 @@ fn a_gate_on_programs_needs_a_tolerance() {
         [("fast", 0.0), ("slow", 0.5)].map(|(set, s)| format!("run program --out {set} -- sleep {s}")),
     );
     sandbox.run("compare fast slow --check").exits(2).says("--tolerance 5%");
+    let text = sandbox.run("compare slow fast").exits(0).out;
+    let last = text.trim_end().rsplit("\n\n").next().unwrap();
+    assert!(last.contains("fast is ") && last.contains("× as fast as slow"), "{text}");
 }

@@ -37,6 +37,18 @@ fn a_run_that_fails_leaves_the_whole_recording_beside_its_own() {
 }
 
 #[test]
+fn several_runs_go_in_one_file_and_a_run_that_fails_is_the_last() {
+    let counted = "open('runs', 'a').write('.'); sys.exit(os.path.getsize('runs') == 5)";
+    let machine = Machine::new(&format!("{WORK}{counted}"));
+    machine.record("--runs 3").exits(2).says("--trace FILE");
+    machine.record("--runs 3 --trace good -v").exits(0).says("the first of 3 runs");
+    machine.record("--runs 3 --trace bad").exits(3).says("in run 2, the program exited with code 1");
+    assert_eq!(machine.read("runs").len(), 5);
+    assert_eq!(["good", "bad"].map(|name| machine.read(name).matches("\ndone\n").count()), [3, 2]);
+    machine.run("compare good bad --check --no-new-syncs").exits(2).says("lacks some of its program's work");
+}
+
+#[test]
 fn a_mistyped_option_or_a_failed_output_keeps_the_recording_and_says_where() {
     let machine = Machine::new(WORK);
     machine.record("").exits(0);

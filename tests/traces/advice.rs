@@ -224,12 +224,15 @@ fn two_traces_compare_as_before_and_after() {
     sandbox.write("before", slow_loader());
     sandbox.write("after", training(100, |_| LOADER.to_owned()));
     let text = sandbox.run("compare before after").exits(0).out;
-    assert_has(&text, &["after is 4.69× as fast as before: 190 ms → 40.6 ms", "before was host_work"]);
+    assert_has(
+        &text,
+        &["after is 5.89× as fast as before", "60.1 ms → 10.2 ms a step", "before was host_work"],
+    );
     assert!(!text.contains("missing") && !text.contains("same work"), "{text}");
     sandbox.run("compare before after --range train_step").exits(0).says("1.00× as fast");
 
     sandbox.run("analyze before --out saved").exits(0);
-    sandbox.run("compare saved after").exits(0).says("4.69× as fast");
+    sandbox.run("compare saved after").exits(0).says("5.89× as fast");
     sandbox.run("run pageable_memcpy --out model").exits(0);
     sandbox.run("compare model model --range step").refuses("for comparing traces");
 }

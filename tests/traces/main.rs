@@ -5,6 +5,7 @@ mod analyze;
 mod blame;
 #[path = "../common/mod.rs"]
 mod common;
+mod compare;
 mod conditions;
 mod damage;
 mod draft;

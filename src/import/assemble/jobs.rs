@@ -1,6 +1,6 @@
 //! The collectives of a window, and the one trace of the devices that are linked.
 
-use super::builder::SubmittedOp;
+use super::{DeviceTrace, builder::SubmittedOp};
 use crate::{
     base::{ids::Id, units::Ns},
     import::job::Matched,
@@ -17,6 +17,13 @@ pub struct JobTrace {
     pub offset: Ns,
     pub has_set_up: bool,
     pub cost_per_call: Option<Ns>,
+}
+
+impl From<DeviceTrace> for JobTrace {
+    fn from(device: DeviceTrace) -> Self {
+        let DeviceTrace { number, name, trace, offset, has_set_up, cost_per_call, .. } = device;
+        Self { devices: vec![number], name, trace, offset, has_set_up, cost_per_call }
+    }
 }
 
 /// A rank that is left waiting at the window's edge would seem to be slow itself. `is_in` has a flag for each

@@ -50,6 +50,7 @@ pub struct Traces {
     pub jobs: Vec<JobTrace>,
     /// The warning that says which ranks are missing.
     pub missing_ranks: Option<String>,
+    pub later_runs: Vec<Self>,
 }
 
 /// What one device did in the window.
@@ -83,6 +84,8 @@ struct DeviceOps<'a> {
 }
 
 pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refusal> {
+    let later_runs = mem::take(&mut recording.later_runs).into_iter().map(|run| traces(run, window));
+    let later_runs = later_runs.collect::<Result<_, _>>()?;
     recording.check_size()?;
     let graph_edges = samples::take_graph_edges(&mut recording);
     let (first, last) = damage::remove_damaged_ops(&mut recording)?;
@@ -130,7 +133,7 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     let threads = by_device.values().flat_map(|ops| &ops.in_window);
     let threads = threads.filter_map(|each| Some((calls.list[each.call?].raw.thread, each.op.device)));
     let devices: Vec<i64> = by_device.keys().copied().collect();
-    let mut traces = Traces { missing_ranks, ..Traces::default() };
+    let mut traces = Traces { missing_ranks, later_runs, ..Traces::default() };
     for devices in job::linked_devices(&recording, &matched, &devices, threads) {
         if devices.len() > 1 {
             let mut ops: Vec<_> =

@@ -97,7 +97,26 @@ pub fn open(files: &[TraceFile], may_excerpt: bool) -> Result<Recording> {
     if recordings.len() == 1 {
         return Ok(recordings.remove(0).1);
     }
-    join(recordings, may_excerpt).map_err(|refusal| refused(&Refusal::Job(refusal)))
+    let later_runs = take_later_runs(&mut recordings)?;
+    let join = |files| join(files, may_excerpt).map_err(|refusal| refused(&Refusal::Job(refusal)));
+    let mut first = join(recordings)?;
+    first.later_runs = later_runs.into_iter().map(join).collect::<Result<_>>()?;
+    Ok(first)
+}
+
+/// The files' parts of each run after the first, for as many as all of them have.
+fn take_later_runs(files: &mut [(String, Recording)]) -> Result<Vec<Vec<(String, Recording)>>> {
+    let count = files.iter().map(|(_, first)| first.later_runs.len()).min().unwrap_or(0);
+    let mut runs: Vec<Vec<_>> = (0..count).map(|_| Vec::new()).collect();
+    for (name, first) in files {
+        for (run, own) in runs.iter_mut().zip(std::mem::take(&mut first.later_runs)) {
+            run.push((
+                name.clone(),
+                tidied(own).map_err(|refusal| import::refused(Path::new(name), &refusal))?,
+            ));
+        }
+    }
+    Ok(runs)
 }
 
 pub fn refused(refusal: &Refusal) -> Error {

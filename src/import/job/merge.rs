@@ -154,6 +154,7 @@ fn append(merged: &mut Recording, file: Recording, numbers: &Numbers) {
         files: _,
         process_files: _,
         job_notes: _,
+        later_runs: _,
         ops,
         calls,
         ranges,

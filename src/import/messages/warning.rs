@@ -29,6 +29,7 @@ pub enum Warning {
 
 impl Warning {
     /// Whether the trace lacks some of the work that a whole run of the program does. No gate judges such a one.
+    /// A process that ends by `_exit`, or with work pending, loses only its last moments, and sound programs do both.
     pub fn means_missing_work(&self) -> bool {
         match self {
             Self::UnreadableEvents { .. }
@@ -37,7 +38,11 @@ impl Warning {
             | Self::NsysDiagnostic(_) => true,
             Self::Recorder(warning) => !matches!(
                 warning,
-                RecorderWarning::Hidden(_) | RecorderWarning::ProfilerShutOut | RecorderWarning::TracedGraphs
+                RecorderWarning::Hidden(_)
+                    | RecorderWarning::ProfilerShutOut
+                    | RecorderWarning::TracedGraphs
+                    | RecorderWarning::StopsShort { .. }
+                    | RecorderWarning::Untimed { .. }
             ),
             Self::Job(JobWarning::InFile { warning, .. }) => warning.means_missing_work(),
             _ => false,

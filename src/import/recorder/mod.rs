@@ -34,6 +34,8 @@ struct Reader {
     version: u32,
     process: Option<Process>,
     whole: Whole,
+    /// The runs before the one that is being read.
+    earlier: Vec<Whole>,
 }
 
 /// What the processes have in common.
@@ -69,7 +71,7 @@ fn read(input: Input<'_>) -> Result<Recording, Refusal> {
     let mut line = Vec::new();
     read_line(&mut input, &mut line)?;
     let version = check_version(&String::from_utf8_lossy(&line)).map_err(Refusal::Recorder)?;
-    let mut reader = Reader { version, process: None, whole: Whole::default() };
+    let mut reader = Reader { version, process: None, whole: Whole::default(), earlier: Vec::new() };
     while read_line(&mut input, &mut line)? {
         reader.take_line(&line);
         // The whole lines that the buffer has are read where they lie.
@@ -83,7 +85,24 @@ fn read(input: Input<'_>) -> Result<Recording, Refusal> {
         reader.whole.recording.check_size()?;
     }
     reader.finish_process();
-    reader.whole.finish().map_err(Refusal::Recorder)
+    reader.earlier.push(reader.whole);
+    of_runs(reader.earlier).map_err(Refusal::Recorder)
+}
+
+/// A later run that has nothing to analyze does not cost the others.
+fn of_runs(runs: Vec<Whole>) -> Result<Recording, RecorderRefusal> {
+    let mut runs = runs.into_iter().map(Whole::finish);
+    let mut first = runs.next().expect("a file has a run")?;
+    for (run, number) in runs.zip(2..) {
+        match run {
+            Ok(run) => first.later_runs.push(run),
+            Err(why) => {
+                let text = format!("run {number} is left out: {why}");
+                first.warnings.push(Warning::Recorder(RecorderWarning::Saved(text)));
+            }
+        }
+    }
+    Ok(first)
 }
 
 /// Says whether there was one.
@@ -123,6 +142,11 @@ impl Reader {
                 whole.problems.insert(fields.rest());
             }
             Some(word) if word == LAST_LINE.as_bytes() => whole.has_last_line = true,
+            Some(word) if word == RECORDING_MARK.as_bytes() => {
+                self.version = fields.number().filter(|version| (1..=VERSION).contains(version))?;
+                self.finish_process();
+                self.earlier.push(std::mem::take(&mut self.whole));
+            }
             Some(word) => self.process.as_mut()?.take(word, fields, whole)?,
         }
         Some(())

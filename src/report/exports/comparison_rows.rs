@@ -3,7 +3,10 @@
 
 use serde_json::json;
 
-use super::fields::{Fields, fields_of, to_csv};
+use super::{
+    fields::{Fields, fields_of, to_csv},
+    step_rows,
+};
 use crate::{
     base::{keyword::Keyword, units::tidy},
     report::content::comparison::wording::detail,
@@ -39,6 +42,7 @@ pub fn json(comparison: &Comparison<'_>) -> String {
         "alarms": comparison.alarms(),
         "notes": notes,
         "rows": rows,
+        "programs": step_rows::programs(comparison),
     });
     format!("{all:#}\n")
 }
@@ -73,7 +77,7 @@ fn fields(comparison: &Comparison<'_>, row: &Row<'_>, set: usize) -> Fields {
         "baseline_verdict": before.map(|summary| summary.verdict),
         "baseline_cause": before.map(|summary| summary.cause),
         "change": cell.change,
-        "alarm": cell.is_alarm(),
+        "alarm": comparison.fails(row, set),
         "text_changed": cell.is_rewritten,
         "span_shift": span.map(|span| span.shift),
         "span_ratio": span.map(|span| tidy(span.ratio.median)),
@@ -92,5 +96,6 @@ fn fields(comparison: &Comparison<'_>, row: &Row<'_>, set: usize) -> Fields {
         "follows": cell.following.map(|following| following.resource),
         "resized": cell.resized.is_some(),
     })));
+    fields.extend(step_rows::columns(comparison, set));
     fields
 }

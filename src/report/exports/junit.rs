@@ -1,13 +1,20 @@
-//! The gate as JUnit XML: a suite for each set but the baseline, and a test for each case.
+//! The gate as JUnit XML: a suite for each set but the baseline, and a test for each case, or for each
+//! check of a program's steps.
 
 use maud::{Markup, PreEscaped, html};
 
 use crate::{
     report::{
-        content::comparison::wording::{detail, marked, outcome},
+        content::{
+            before_after::finding,
+            comparison::wording::{detail, marked, outcome},
+        },
         markup::to_xml,
     },
-    results::compare::{Cell, Change, Comparison, Row},
+    results::compare::{
+        Cell, Change, Comparison, Row,
+        steps::{self, Check, ProgramChange},
+    },
 };
 
 const DECLARATION: PreEscaped<&str> = PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n");
@@ -62,7 +69,13 @@ fn suites(comparison: &Comparison<'_>) -> Vec<Suite> {
     }
     for (set, output) in outputs.into_iter().enumerate().skip(1) {
         let name = format!("{} against {}", comparison.names[set], comparison.names[0]);
-        let tests = comparison.rows.iter().map(|row| Test::of_case(row, &row.cells[set])).collect();
+        let tests = match comparison.programs.get(set - 1).filter(|_| comparison.step_gate.is_on()) {
+            Some(change) => {
+                let checks = comparison.step_gate.checks(change).into_iter();
+                checks.map(|check| Test::of_check(comparison, change, check)).collect()
+            }
+            None => comparison.rows.iter().map(|row| Test::of_case(row, &row.cells[set])).collect(),
+        };
         suites.push(Suite { name, tests, output });
     }
     suites
@@ -89,6 +102,16 @@ impl Suite {
 }
 
 impl Test {
+    fn of_check(comparison: &Comparison<'_>, change: &ProgramChange<'_>, check: Check) -> Self {
+        let answer = match check.answer {
+            steps::Answer::Passed => Answer::Passed,
+            steps::Answer::Inconclusive => Answer::Skipped,
+            steps::Answer::Failed => Answer::Failed,
+        };
+        let (class, name) = (format!("phase {}", check.phase + 1), check.rule.to_string());
+        Self { class, name, answer, message: finding(comparison, change, check) }
+    }
+
     fn of_case(row: &Row<'_>, cell: &Cell<'_>) -> Self {
         let answer = if cell.is_alarm() {
             Answer::Failed

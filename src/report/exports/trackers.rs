@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use serde_json::{Map, Value, json};
 
 use crate::{
+    base::units::{US, tidy},
     report::content::{cases::estimate, source::origin},
-    results::{Record, store::ResultSet},
+    results::{Record, compare::steps::phases_of_runs, store::ResultSet},
     stats::{Metric, estimate::Estimate},
 };
 
@@ -15,18 +16,23 @@ struct Benchmark<'a> {
     /// GPUs, or a prediction and a measurement, in one series.
     name: String,
     record: &'a Record,
-    span: &'a Estimate,
+    span: Estimate,
 }
 
 fn benchmarks(sets: &[ResultSet]) -> Vec<Benchmark<'_>> {
     let mut benchmarks = Vec::new();
     let mut times_seen: HashMap<String, usize> = HashMap::new();
     for record in sets.iter().flat_map(|set| &set.records) {
-        for case in &record.cases {
-            let Some(span) = estimate(case, Metric::Span) else { continue };
-            let device = record.device(case);
-            let mut name =
-                format!("{}/{} ({device}, {})", record.experiment.name, case.label(), record.origin);
+        let cases = record.cases.iter();
+        let spans = cases
+            .filter_map(|case| Some((case.label(), record.device(case), *estimate(case, Metric::Span)?)));
+        // A trace's span depends on how much was traced, and a step's time does not.
+        let steps = phases_of_runs(&record.mean_steps).into_iter().zip(1..).map(|(phase, number)| {
+            let time = Estimate { median: tidy(phase.time() / US as f64), interval: None };
+            (format!("step of phase {number}"), record.provenance.device.as_str(), time)
+        });
+        for (label, device, span) in spans.chain(steps) {
+            let mut name = format!("{}/{label} ({device}, {})", record.experiment.name, record.origin);
 
             let times = times_seen.entry(name.clone()).or_default();
             *times += 1;

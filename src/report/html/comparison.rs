@@ -9,6 +9,7 @@ use crate::{
         before_after,
         comparison::{
             differences::{chief_differences, differences},
+            outline::{Part, outline},
             tables, wording,
         },
     },
@@ -23,7 +24,7 @@ pub fn summary(compared: &Comparison<'_>) -> Markup {
     let notes = wording::notes(compared);
     html! {
         p.answer { (wording::headline(compared)) }
-        @for paragraph in before_after::paragraphs(compared) { p { (paragraph) } }
+        @for ratio in before_after::of_timed_programs(compared) { p { (ratio) } }
         @if !differences.rows.is_empty() {
             ul.differences {
                 @for row in chief_differences(compared).rows.iter().take(MOST_OPEN_DIFFERENCES) {
@@ -43,6 +44,21 @@ pub fn summary(compared: &Comparison<'_>) -> Markup {
             div.tall { (table(&tables::sets(compared))) }
             (bullets(&notes))
         }))
+    }
+}
+
+/// All that the other formats say of two traces.
+pub fn of_programs(compared: &Comparison<'_>) -> Markup {
+    html! {
+        @for part in outline(compared) {
+            @match part {
+                Part::Heading(text) => h3 { (text) },
+                Part::Answer(text) => p.answer { (text) },
+                Part::Paragraph(text) => p { (text) },
+                Part::List(items) => (bullets(&items)),
+                Part::Table(whole) | Part::Cases(whole) => (table(&whole)),
+            }
+        }
     }
 }
 

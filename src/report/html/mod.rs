@@ -7,4 +7,4 @@ mod grid;
 mod page;
 mod record;
 
-pub use page::page;
+pub use page::{page, page_of};

@@ -51,8 +51,12 @@ struct Run<'a> {
 }
 
 pub fn page(sets: &[ResultSet]) -> String {
-    let compared = Comparison::new(sets, None);
-    let sections = sections(&compared);
+    page_of(&Comparison::new(sets, None))
+}
+
+pub fn page_of(compared: &Comparison<'_>) -> String {
+    let sets = compared.sets;
+    let sections = sections(compared);
     let detailed: Vec<&Record> = sets.iter().take(MOST_SETS).flat_map(|set| &set.records).collect();
     let most_bars = bars_per_timeline(&detailed);
     let sources = sources(sets);
@@ -67,10 +71,15 @@ pub fn page(sets: &[ResultSet]) -> String {
                     h1 { (record.experiment.name) }
                     p.faint { "concbench, " (subtitle(record)) }
                     (body(record, most_bars))
+                } @else if !compared.programs.is_empty() {
+                    h1 { "Before and after" }
+                    p.faint { "concbench results for " (sources) }
+                    (comparison::of_programs(compared))
+                    @for section in &sections { section id=(section.id) { (details(section, most_bars)) } }
                 } @else {
                     h1 { "Does the work overlap?" }
                     p.faint { "concbench results for " (sources) }
-                    (overview(&compared, &sections))
+                    (overview(compared, &sections))
                     @for section in &sections { section id=(section.id) { (details(section, most_bars)) } }
                 }
                 (glossary(&detailed))

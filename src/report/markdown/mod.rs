@@ -69,9 +69,10 @@ pub fn comparison(comparison: &Comparison<'_>) -> String {
     for part in outline(comparison) {
         blocks.push(match part {
             Part::Heading(text) => format!("### {text}\n"),
+            Part::Answer(text) => block(Block::Answer(text)),
             Part::Paragraph(text) => format!("{}\n", escape(&text)),
             Part::List(items) => syntax::list(&items),
-            Part::Sets(table) | Part::Cases(table) => syntax::table(&table),
+            Part::Table(table) | Part::Cases(table) => syntax::table(&table),
         });
     }
     blocks.join("\n")

@@ -1,6 +1,9 @@
 //! A comparison in the terminal.
 
-use super::{screen::Screen, table};
+use super::{
+    screen::{STRONG, Screen},
+    table,
+};
 use crate::{
     report::content::{
         comparison::outline::{Part, outline},
@@ -14,9 +17,10 @@ pub fn plain(comparison: &Comparison<'_>, screen: Screen) -> String {
     for part in outline(comparison) {
         blocks.push(match part {
             Part::Heading(text) => format!("{text}\n"),
+            Part::Answer(text) => screen.paragraph(STRONG, &text),
             Part::Paragraph(text) => screen.wrap("", &text),
             Part::List(items) => items.iter().map(|item| screen.wrap("* ", item)).collect(),
-            Part::Sets(sets) => table::draw(&sets, screen),
+            Part::Table(whole) => table::draw(&whole, screen),
             Part::Cases(cases) => table::draw(&under_headings(&cases), screen),
         });
     }

@@ -6,6 +6,7 @@ use super::{
     align::align,
     cell::{Cell, Row},
     names::set_names,
+    steps::{ProgramChange, StepGate},
 };
 use crate::{
     results::store::{ResultSet, Unread},
@@ -23,6 +24,10 @@ pub struct Comparison<'a> {
     pub rows: Vec<Row<'a>>,
     /// How much longer a span may become, if timing is gated.
     pub tolerance: Option<f64>,
+    /// Where all the sets are traces, each later one against the first.
+    pub programs: Vec<ProgramChange<'a>>,
+    /// If it is on, it takes the place of the gate on verdicts.
+    pub step_gate: StepGate,
     /// What was passed over in the search for the sets.
     pub unread: Vec<Unread>,
     /// For each set, the experiments that are not judged because only it or only the baseline has them.
@@ -59,12 +64,27 @@ impl<'a> Comparison<'a> {
             is_shared || (row.base().is_some() && !is_left_out_of_all(&left_out, name))
         });
 
-        let mut comparison =
-            Self { sets, names: set_names(sets), rows, tolerance, unread: Vec::new(), left_out };
+        let mut comparison = Self {
+            sets,
+            names: set_names(sets),
+            rows,
+            tolerance,
+            programs: ProgramChange::all(sets),
+            step_gate: StepGate::default(),
+            unread: Vec::new(),
+            left_out,
+        };
         for set in 1..sets.len() {
             comparison.judge(set);
         }
         comparison
+    }
+
+    /// Lets the steps of traces decide, if the user asks anything of them.
+    pub fn gate_steps(&mut self, no_new_syncs: bool) {
+        if !self.programs.is_empty() {
+            self.step_gate = StepGate { tolerance: self.tolerance, no_new_syncs };
+        }
     }
 
     pub fn band(&self) -> f64 {

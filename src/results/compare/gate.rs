@@ -2,7 +2,14 @@
 
 use std::{collections::HashSet, fmt};
 
-use super::{cell::Cell, change::Change, comparison::Comparison, entry::Entry, noise::Need};
+use super::{
+    cell::{Cell, Row},
+    change::Change,
+    comparison::Comparison,
+    entry::Entry,
+    noise::Need,
+    steps::{Answer, StepObstacle},
+};
 use crate::{
     base::units::count,
     results::{Origin, Shortfall, Status},
@@ -35,6 +42,7 @@ pub enum Obstacle {
         set: String,
         why: String,
     },
+    Steps(StepObstacle),
     /// It may be the results that would have failed.
     Unread {
         what: String,
@@ -116,6 +124,7 @@ impl fmt::Display for Obstacle {
             Self::PartialTrace { set, why } => {
                 write!(f, "{set} lacks some of its program's work: {why}. Record a whole run")
             }
+            Self::Steps(obstacle) => obstacle.fmt(f),
             Self::Unread { what } => write!(f, "{what}. Mend or remove it, or name each set"),
             Self::FailedCases { cases } => write!(
                 f,
@@ -162,7 +171,7 @@ impl fmt::Display for Obstacle {
                 write!(f, "with so few trials no slowdown could fail {cases}: ")?;
                 write!(f, "that needs {trials} on each side. ")?;
                 if *is_imported {
-                    f.write_str("An imported trace is one trial, so leave out --tolerance")
+                    f.write_str("An imported trace is one trial, so compare one trace with another")
                 } else {
                     write!(f, "Measure both sets with --trials {needed} or more, or leave out --tolerance")
                 }
@@ -202,12 +211,32 @@ impl fmt::Display for Cases {
 
 impl Comparison<'_> {
     pub fn alarms(&self) -> usize {
+        if self.step_gate.is_on() {
+            return self.step_answers(Answer::Failed);
+        }
         self.cells().filter(|cell| cell.is_alarm()).count()
     }
 
     /// How many results the gate could neither pass nor fail.
     pub fn undecided(&self) -> usize {
+        if self.step_gate.is_on() {
+            return self.step_answers(Answer::Inconclusive);
+        }
         self.cells().filter(|cell| cell.is_undecided()).count()
+    }
+
+    fn step_answers(&self, answer: Answer) -> usize {
+        let checks = self.programs.iter().flat_map(|change| self.step_gate.checks(change));
+        checks.filter(|check| check.answer == answer).count()
+    }
+
+    /// Whether a case fails the gate. All the devices of a trace share the answer for its steps.
+    pub fn fails(&self, row: &Row<'_>, set: usize) -> bool {
+        if !self.step_gate.is_on() {
+            return row.cells[set].is_alarm();
+        }
+        let own = self.programs.iter().filter(|change| change.set == set);
+        own.flat_map(|change| self.step_gate.checks(change)).any(|check| check.answer == Answer::Failed)
     }
 
     /// How many alarms are of a change that follows the host, and can be nothing else's.
@@ -226,6 +255,11 @@ impl Comparison<'_> {
         if obstacle.is_some() || self.alarms() > 0 {
             return obstacle;
         }
+        if self.step_gate.is_on() {
+            let of_steps =
+                self.programs.iter().find_map(|change| self.step_gate.obstacle(change, &self.names));
+            return of_steps.map(Obstacle::Steps).or_else(|| self.own_results());
+        }
         self.saved_twice()
             .or_else(|| self.unfinished_set())
             .or_else(|| self.unread.first().map(|what| Obstacle::Unread { what: what.to_string() }))
@@ -239,6 +273,9 @@ impl Comparison<'_> {
 
     pub fn gaps(&self) -> Vec<Gap> {
         let mut gaps = Vec::new();
+        if self.step_gate.is_on() {
+            return gaps;
+        }
         gaps.extend(self.cases_with(|cell| cell.change == Change::New).map(Gap::NotInBaseline));
         if self.tolerance.is_some() {
             gaps.extend(self.cases_with(is_resized).map(Gap::Resized));

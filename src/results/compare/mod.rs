@@ -15,6 +15,7 @@ mod notes;
 mod power;
 #[cfg(test)]
 mod reruns;
+pub mod steps;
 
 pub use cell::{Cell, Row};
 pub use change::Change;

@@ -1,4 +1,4 @@
-//! The parts of a comparison in order, for the terminal and for Markdown.
+//! The parts of a comparison in order, for the terminal and for Markdown. The page uses those of traces.
 
 use super::{differences::differences, tables, wording};
 use crate::{
@@ -11,23 +11,21 @@ const MOST_SETS_IN_WORDS: usize = 3;
 
 pub enum Part {
     Heading(&'static str),
+    Answer(String),
     Paragraph(String),
     List(Vec<String>),
-    Sets(Table),
+    Table(Table),
     /// A table whose first two columns are the experiment and the case.
     Cases(Table),
 }
 
 pub fn outline(comparison: &Comparison<'_>) -> Vec<Part> {
-    let mut parts: Vec<Part> =
-        before_after::paragraphs(comparison).into_iter().map(Part::Paragraph).collect();
-    // After a fix a changed verdict is the aim, so the gate's tables and alarms would only mislead.
-    let is_before_and_after = !parts.is_empty() && parts.len() == comparison.rows.len();
-    if parts.is_empty() {
-        parts.push(Part::Paragraph(wording::headline(comparison)));
-    }
+    let mut parts = before_after::parts(comparison);
+    // After a fix a changed verdict is the aim, so the tables of cases would only mislead.
+    let is_before_and_after = !comparison.programs.is_empty();
     if !is_before_and_after {
-        parts.push(Part::Sets(tables::sets(comparison)));
+        parts.push(Part::Paragraph(wording::headline(comparison)));
+        parts.push(Part::Table(tables::sets(comparison)));
     }
 
     let notes = wording::notes(comparison);
@@ -53,5 +51,6 @@ pub fn outline(comparison: &Comparison<'_>) -> Vec<Part> {
         parts.extend(tables::letters(comparison).into_iter().map(Part::Cases));
         parts.push(Part::Paragraph(tables::LETTERS_KEY.to_owned()));
     }
+    parts.extend(before_after::of_timed_programs(comparison).into_iter().map(Part::Answer));
     parts
 }
