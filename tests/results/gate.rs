@@ -89,7 +89,7 @@ fn one_case_with_too_few_trials_stops_a_pass_but_hides_no_alarm() {
 }
 
 #[test]
-fn imported_traces_cannot_gate_timing() {
+fn traces_that_were_saved_without_steps_cannot_gate_timing() {
     let sandbox = Sandbox::new();
     for (set, factor) in [("base", 1.0), ("slow", 3.0)] {
         sandbox.measured(set, NAME, |record| {
@@ -97,7 +97,7 @@ fn imported_traces_cannot_gate_timing() {
             cut(case(record, "pinned"), 1, factor);
         });
     }
-    sandbox.run("compare base slow --check --tolerance 5%").exits(2).says("imported trace is one trial");
+    sandbox.run("compare base slow --check --tolerance 5%").exits(2).says("has no steps to compare");
 }
 
 #[test]
