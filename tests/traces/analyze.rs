@@ -259,7 +259,7 @@ fn what_is_not_a_whole_trace_is_refused_with_the_cause() {
         .execute_batch("CREATE TABLE t (a)")
         .unwrap();
     sandbox.run("analyze other.sqlite").refuses("not an Nsight Systems export");
-    sandbox.run("analyze .").refuses("cannot read");
+    sandbox.run("analyze absent.json").refuses("cannot read");
 }
 
 #[test]
