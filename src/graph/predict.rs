@@ -133,7 +133,7 @@ pub fn predict_whole(graph: &Graph<'_>, hardware: &Hardware, sleeping: &[&str]) 
 /// before it. The rest comes from warm caches.
 pub fn host_work_savings(graph: &Graph<'_>, hardware: &Hardware) -> IdVec<HostId, (Ns, Ns)> {
     let basis = Basis::new(graph, hardware, &[], &[], Vec::new());
-    let whole = Stretch { nodes: 0..graph.nodes.len(), measured_from: 0, weight: 1.0 };
+    let whole = Stretch { nodes: 0..graph.nodes.len(), measured_from: 0, weight: 1.0, anchor: None };
     let before = Timings::new(
         &basis,
         &whole,

@@ -1,7 +1,7 @@
 //! A whole window, ready to be replayed: its stretches, with a profiler's cost taken out, and the other ways in
 //! which its trace can be read.
 
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 
 use super::{
     fixes::{self, Changed, Fix},
@@ -21,6 +21,7 @@ use crate::{
         units::{MIB, Ns, show_time},
     },
     hardware::variables::default_connections,
+    import::meanings,
     trace::{CallKind, Cause, Direction, OpKind},
 };
 
@@ -33,6 +34,9 @@ const LEAST_SCALE: f64 = 0.1;
 /// call. Both are fitted to four programs on an H100.
 const COUNTING_SHARE: f64 = 0.45;
 const DEAREST_COUNT: f64 = 2000.0;
+/// CUPTI follows each node as a graph is captured, instantiated and launched. Unrecorded, that took this share of
+/// its time, for a graph of 100 kernels on an H100.
+const GRAPH_SCALE: f64 = 0.4;
 const FITTING_STEPS: usize = 10;
 /// Runs of one program differ by this share.
 pub const RUN_TO_RUN: f64 = 0.05;
@@ -101,7 +105,7 @@ enum Correction {
 pub struct Replay<'a> {
     pub basis: &'a Basis<'a>,
     window: &'a Window,
-    stretches: &'a [Stretch],
+    stretches: Vec<Stretch>,
     /// Those of each stretch.
     pub timings: Vec<Timings>,
     pub pauses: Split,
@@ -109,7 +113,7 @@ pub struct Replay<'a> {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(basis: &'a Basis<'a>, window: &'a Window, stretches: &'a [Stretch], reading: Reading) -> Self {
+    pub fn new(basis: &'a Basis<'a>, window: &'a Window, stretches: &[Stretch], reading: Reading) -> Self {
         let mut pauses = Split::default();
         for &(thread, time) in &window.pauses {
             let split = basis.graph.gaps.split(thread, time, reading.issuing_limit);
@@ -117,10 +121,17 @@ impl<'a> Replay<'a> {
             pauses.work += split.work + split.input + split.issuing;
         }
         let timings = stretches.iter().map(|stretch| Timings::new(basis, stretch, reading)).collect();
-        Self { basis, window, stretches, timings, pauses, correction: Correction::Scale(1.0) }
+        Self {
+            basis,
+            window,
+            stretches: stretches.to_vec(),
+            timings,
+            pauses,
+            correction: Correction::Scale(1.0),
+        }
     }
 
-    pub fn weights(&self) -> impl Iterator<Item = f64> + use<'a> {
+    pub fn weights(&self) -> impl Iterator<Item = f64> {
         self.stretches.iter().map(|stretch| stretch.weight)
     }
 
@@ -209,12 +220,10 @@ impl<'a> Replay<'a> {
                 let is_inflated = self.span_at(USUAL_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?;
                 return Ok(if is_inflated { HostTimes::Inflated } else { HostTimes::AsTraced });
             }
-            HostOverhead::PerCall(cost) => match self.unrecorded_span() {
-                Some(wanted) if self.sets_pace()? => {
-                    (Correction::Scale(self.fit_scale(wanted)?), HostTimes::Corrected)
-                }
-                _ => (Correction::PerCall(cost), HostTimes::Corrected),
-            },
+            HostOverhead::PerCall(cost) => (
+                self.measured_scale()?.map_or(Correction::PerCall(cost), Correction::Scale),
+                HostTimes::Corrected,
+            ),
             HostOverhead::Unprofiled(given) => self.reach(given)?,
         };
         self.apply(correction);
@@ -238,19 +247,35 @@ impl<'a> Replay<'a> {
         Ok(self.idle() == 0 && self.span_at(LEAST_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?)
     }
 
-    /// What the stretches would have taken at the pace of the launches that were only counted, less what counting
-    /// them cost.
-    fn unrecorded_span(&self) -> Option<f64> {
-        let (mut recorded, mut counted, mut calls) = (0.0, 0.0, 0.0);
-        for part in &self.window.parts {
-            if let Some(time) = part.unrecorded_time {
-                recorded += part.weight * (part.time.1 - part.time.0) as f64;
-                counted += time;
-                calls += part.counted_calls;
+    /// How much of its recorded time the host takes unrecorded. Only loops whose launches were also counted can
+    /// tell, and of those, only the ones in which the host sets the pace.
+    fn measured_scale(&self) -> Result<Option<f64>, NoForecast> {
+        let paces = self.window.parts.iter().filter_map(|part| part.pace);
+        let mut telling = Vec::new();
+        for anchor in paces.clone().map(|pace| pace.anchor).collect::<BTreeSet<u32>>() {
+            if self.of_loops(&[anchor]).sets_pace()? {
+                telling.push(anchor);
             }
         }
+        if telling.is_empty() {
+            return Ok(None);
+        }
+        let (mut recorded, mut counted, mut calls) = (0.0, 0.0, 0.0);
+        for pace in paces.filter(|pace| telling.contains(&pace.anchor)) {
+            recorded += pace.recorded;
+            counted += pace.counted;
+            calls += pace.counted_calls;
+        }
         let counting = (COUNTING_SHARE * (recorded - counted)).clamp(0.0, DEAREST_COUNT * calls);
-        (recorded > 0.0).then(|| self.traced() * (counted - counting) / recorded)
+        let loops = self.of_loops(&telling);
+        loops.fit_scale(loops.traced() * (counted - counting) / recorded).map(Some)
+    }
+
+    fn of_loops(&self, anchors: &[u32]) -> Self {
+        let all = self.stretches.iter().zip(&self.timings);
+        let own = all.filter(|(stretch, _)| stretch.anchor.is_some_and(|anchor| anchors.contains(&anchor)));
+        let (stretches, timings) = own.map(|(stretch, timings)| (stretch.clone(), timings.clone())).unzip();
+        Self { stretches, timings, ..*self }
     }
 
     fn reach(&self, given: Ns) -> Result<(Correction, HostTimes), NoForecast> {
@@ -291,7 +316,7 @@ impl<'a> Replay<'a> {
             let mut other = Self::new(
                 self.basis,
                 self.window,
-                self.stretches,
+                &self.stretches,
                 Reading { issuing_limit, keeps_idle_time: false },
             );
             let work =
@@ -360,6 +385,12 @@ fn correct(basis: &Basis<'_>, timings: &mut Timings, correction: Correction) {
         }
     }
     for call in calls {
+        let is_of_graph =
+            || basis.call(call).is_some_and(|call| meanings::is_of_graph(basis.trace().name(call.name)));
+        let correction = match correction {
+            Correction::PerCall(cost) if cost > 0 && is_of_graph() => Correction::Scale(GRAPH_SCALE),
+            other => other,
+        };
         match correction {
             Correction::Scale(scale) => {
                 let scaled = |time: Ns| (time as f64 * scale) as Ns;
@@ -386,7 +417,6 @@ fn correct(basis: &Basis<'_>, timings: &mut Timings, correction: Correction) {
 }
 
 fn only_issues(basis: &Basis<'_>, call: &CallTiming, next_op_is_pageable: bool) -> bool {
-    // CUPTI follows each node of a graph as it is captured and instantiated.
     let does_own_work =
         basis.call(call).is_none_or(|call| call.kind.does_own_work() && call.kind != CallKind::SetUp);
     let stages_bytes = next_op_is_pageable && !call.ops.is_empty();

@@ -188,6 +188,12 @@ impl Steps {
         self.loops.iter().flat_map(|found| &found.starts).copied().collect()
     }
 
+    /// The anchor of the loop in which all of a time lies. A run with no loops is one phase.
+    pub(super) fn loop_during(&self, (from, to): Interval) -> Option<u32> {
+        let at = |time: Ns| self.loops.partition_point(|found| found.starts[0] <= time).saturating_sub(1);
+        (at(from) == at(to)).then(|| self.loops.get(at(from)).map_or(0, |found| found.anchor))
+    }
+
     /// The steps that were only counted are among a phase's, and its pauses in their time.
     pub fn phases(&self, trace: &Trace) -> Vec<Phase> {
         let mut phases = Vec::new();

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Each experiment's broken variant, and the variant that makes one of the fixes to it.
-const FIXED_IN_THE_CATALOGUE: [(&str, &str, Fix, &str); 15] = [
+const FIXED_IN_THE_CATALOGUE: [(&str, &str, Fix, &str); 19] = [
     ("pageable_memcpy", "pageable", Fix::Pinned, "pinned"),
     ("pageable_upload", "pageable", Fix::Pinned, "pinned"),
     ("copy_compute_pipeline", "pageable_chunks", Fix::Pinned, "four_chunks"),
@@ -28,6 +28,10 @@ const FIXED_IN_THE_CATALOGUE: [(&str, &str, Fix, &str); 15] = [
     ("lazy_loading", "cold", Fix::Preloaded, "warm"),
     ("work_queues", "stream_by_stream", Fix::MoreConnections, "32_connections"),
     ("timing_events", "timing_events", Fix::MoreConnections, "32_connections"),
+    ("shared_stream", "one_stream", Fix::Streams, "stream_each"),
+    ("graph_update", "instantiated", Fix::Reuse, "updated"),
+    ("callback_in_stream", "in_stream", Fix::SideCallback, "side_stream"),
+    ("small_copies", "one_by_one", Fix::BatchCopies, "packed"),
 ];
 /// Its kernels are longer than those of its fixed variant, so the two do not do the same work.
 const SIZED_FROM_THE_HOST: &str = "four_streams length=5us";
@@ -94,7 +98,8 @@ fn compare_with_fixed_variants(gpu: &str) -> Vec<Compared> {
     let records = records(gpu);
     let mut all = Vec::new();
     for (name, broken, fix, fixed) in FIXED_IN_THE_CATALOGUE {
-        let record = records.iter().find(|record| record.experiment.name == name).unwrap();
+        // A set that was measured by an earlier release lacks the newer experiments.
+        let Some(record) = records.iter().find(|record| record.experiment.name == name) else { continue };
         for (case, forecast) in forecasts(gpu, record).iter().filter(|(case, _)| case.variant == broken) {
             if case.label() == SIZED_FROM_THE_HOST {
                 continue;

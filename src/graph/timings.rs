@@ -58,6 +58,8 @@ pub struct CallTiming {
     /// The host's time before the call.
     pub issuing: Ns,
     pub work: Ns,
+    /// The part of `issuing` in which a library waits for a result from the GPU.
+    pub read: Ns,
     /// When its input came, or its job was due.
     pub not_before: Ns,
     pub awaits_input: bool,
@@ -373,6 +375,7 @@ impl Builder<'_> {
             ops: first_op..first_op + graph.ops(id).len(),
             issuing: 0,
             work: 0,
+            read: 0,
             not_before: NEVER,
             awaits_input: false,
             begins_request: false,
@@ -456,8 +459,8 @@ impl Builder<'_> {
             return;
         }
 
-        let split = graph.gaps.split(thread, time, self.reading.issuing_limit);
-        (timing.issuing, timing.work) = (split.issuing, split.work);
+        let split = graph.split_before(timing.node, thread, time, self.reading.issuing_limit);
+        (timing.issuing, timing.work, timing.read) = (split.issuing, split.work, split.read);
         if split.input > 0 {
             (timing.not_before, timing.awaits_input) = (start, true);
         }

@@ -38,9 +38,17 @@ pub struct Part {
     /// The time that it stands for, and how many times its own launches that has.
     pub real_time: Ns,
     pub weight: f64,
-    /// What those launches take when they are only counted, where some were.
-    pub unrecorded_time: Option<f64>,
-    /// How many of the calls that it stands for are followed while launches are only counted.
+    pub pace: Option<Pace>,
+}
+
+/// What the launches that a part stands for take in each way of recording. Launches of different loops do not
+/// compare, so there is none where the loop changes.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    pub anchor: u32,
+    pub recorded: f64,
+    pub counted: f64,
+    /// How many of their calls are followed while launches are only counted.
     pub counted_calls: f64,
 }
 
@@ -52,11 +60,14 @@ pub struct Window {
 }
 
 /// What one replay runs.
+#[derive(Clone)]
 pub struct Stretch {
     pub nodes: Range<usize>,
     /// The calls before this one only lead in, so that those after it find the GPU as they would.
     pub measured_from: usize,
     pub weight: f64,
+    /// That of its loop, if it lies in one.
+    pub anchor: Option<u32>,
 }
 
 impl Window {
@@ -106,7 +117,9 @@ impl Window {
             let (from, to) = if let [first, .., last] = *steps { (first, last) } else { burst };
             let from = if burst.0 == issued.0 { burst.0 } else { from };
             let to = if burst.1 == issued.1 { burst.1 } else { to };
-            self.add_part(graph, node_at(graph, from)..node_at(graph, to));
+            let cut = if burst.1 < issued.1 { self.last_loop_in((from, to)).unwrap_or(from) } else { from };
+            self.add_part(graph, node_at(graph, from)..node_at(graph, cut));
+            self.add_part(graph, node_at(graph, cut)..node_at(graph, to));
         }
 
         let last_count = trace.last_count().filter(|count| count.1 <= issued.1);
@@ -131,11 +144,15 @@ impl Window {
 
             part.real_time = (until - part.time.0 - time(&pauses)).max(part.real_time);
             part.weight = (launches / count_launches(graph, part.nodes.clone()).max(1.0)).max(1.0);
-            part.unrecorded_time = (!busy.is_empty() && !trace.is_counting_slowed)
-                .then(|| time(&busy) as f64 * launches / counted_launches);
             let calls = part.nodes.clone().filter_map(|node| graph.call(HostId::new(node)));
             let followed = calls.filter(|call| call.is_counted() || call.kind == CallKind::SetUp);
-            part.counted_calls = part.weight * followed.count() as f64;
+            let anchor = self.steps.loop_during(issued_between(graph, part.nodes.start..next_node + 1));
+            part.pace = anchor.filter(|_| !busy.is_empty() && !trace.is_counting_slowed).map(|anchor| Pace {
+                anchor,
+                recorded: part.weight * intervals::length(part.time) as f64,
+                counted: time(&busy) as f64 * launches / counted_launches,
+                counted_calls: part.weight * followed.count() as f64,
+            });
             let thread = last_call.map_or(ThreadId::FIRST, |call| call.thread);
             let nodes = part.nodes.clone();
             let last_of = |process| {
@@ -155,6 +172,13 @@ impl Window {
         }
     }
 
+    /// Where the last loop that begins within a burst has got going. The launches that are counted after the
+    /// burst are that loop's alone.
+    fn last_loop_in(&self, (from, to): Interval) -> Option<Ns> {
+        let last = self.steps.loops.iter().rfind(|found| (from + 1..to).contains(&found.starts[0]))?;
+        last.starts.get(1).copied().filter(|&second_step| second_step < to)
+    }
+
     fn add_part(&mut self, graph: &Graph<'_>, nodes: Range<usize>) {
         let ops = &graph.submitted[graph.op_positions(nodes.clone())];
         let (start, end) = intervals::hull(ops.iter().map(|&op| graph.trace.ops[op].interval()));
@@ -165,8 +189,7 @@ impl Window {
                 time: (start, end),
                 real_time: end - start,
                 weight: 1.0,
-                unrecorded_time: None,
-                counted_calls: 0.0,
+                pace: None,
             });
         }
     }
@@ -179,11 +202,12 @@ impl Window {
                 nodes: part.nodes.clone(),
                 measured_from: part.nodes.start,
                 weight: part.weight,
+                anchor: self.steps.loop_during(issued_between(graph, part.nodes.clone())),
             };
             return self.parts.iter().map(whole).collect();
         }
         let mut pieces: Vec<Piece> = self.parts.iter().flat_map(|part| self.pieces(graph, part)).collect();
-        pieces.sort_by(|a, b| a.anchor.cmp(&b.anchor).then(a.pace.total_cmp(&b.pace)));
+        pieces.sort_by(|a, b| a.stretch.anchor.cmp(&b.stretch.anchor).then(a.pace.total_cmp(&b.pace)));
         let mut alike = ALIKE;
         loop {
             let stretches = one_of_each(&pieces, alike);
@@ -228,10 +252,10 @@ impl Window {
                     nodes: cuts[lead_in].0..nodes.end,
                     measured_from: nodes.start,
                     weight: part.weight,
+                    anchor: self.steps.loop_during(issued_between(graph, nodes.clone())),
                 },
                 time: (end - reached) as f64,
                 pace: (end - reached) as f64 / size as f64,
-                anchor: cuts[from].1,
             });
             (from, reached) = (to, end);
         }
@@ -244,8 +268,6 @@ struct Piece {
     time: f64,
     /// The time for each call or operation.
     pace: f64,
-    /// Tells its phase's loop from others.
-    anchor: Option<u32>,
 }
 
 /// `pieces` are by phase and pace. The longest of each run of like ones, weighted by the time of them all.
@@ -255,17 +277,14 @@ fn one_of_each(pieces: &[Piece], alike: f64) -> Vec<Stretch> {
     while let Some(first) = rest.first() {
         let count = rest
             .iter()
-            .take_while(|piece| piece.anchor == first.anchor && piece.pace <= first.pace * (1.0 + alike))
+            .take_while(|piece| {
+                piece.stretch.anchor == first.stretch.anchor && piece.pace <= first.pace * (1.0 + alike)
+            })
             .count();
         let (group, later) = rest.split_at(count);
         let time: f64 = group.iter().map(|piece| piece.time * piece.stretch.weight).sum();
         let chosen = typical(group, time);
-        let Stretch { nodes, measured_from, .. } = &chosen.stretch;
-        stretches.push(Stretch {
-            nodes: nodes.clone(),
-            measured_from: *measured_from,
-            weight: time / chosen.time.max(1.0),
-        });
+        stretches.push(Stretch { weight: time / chosen.time.max(1.0), ..chosen.stretch.clone() });
         rest = later;
     }
     stretches
@@ -314,6 +333,12 @@ pub(super) fn node_at(graph: &Graph<'_>, time: Ns) -> usize {
     graph.nodes.partition_point(|node| {
         node.call.map_or(graph.start_of_ops(node), |call| trace.calls[call].start) < time
     })
+}
+
+/// When the first and the last of some calls were made.
+fn issued_between(graph: &Graph<'_>, nodes: Range<usize>) -> Interval {
+    let start = |node: usize| graph.times(HostId::new(node)).start;
+    (start(nodes.start), start(nodes.end.min(graph.nodes.len()) - 1))
 }
 
 fn count_launches(graph: &Graph<'_>, nodes: Range<usize>) -> f64 {

@@ -59,21 +59,29 @@ pub fn is_operator(range: &str) -> bool {
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Awaited {
+    Gpu,
     Workers,
     Message,
 }
 
 /// What a thread waits for, if it waits in this function.
 pub fn awaited_in(function: &str) -> Option<Awaited> {
-    if has_any(function, WORKERS) && !function.contains("SingleProcess") {
+    if has_any(function, GPU_WAITS) {
+        Some(Awaited::Gpu)
+    } else if has_any(function, WORKERS) && !function.contains("SingleProcess") {
         Some(Awaited::Workers)
     } else {
         has_any(&function.to_lowercase(), MESSAGES).then_some(Awaited::Message)
     }
 }
 
-pub fn waits_for_gpu(function: &str) -> bool {
-    has_any(function, GPU_WAITS)
+/// Whether a CUDA function captures, builds, launches or destroys a graph.
+pub fn is_of_graph(function: &str) -> bool {
+    function.contains("Graph") || function.ends_with(super::names::CAPTURED)
+}
+
+pub fn instantiates(function: &str) -> bool {
+    function.contains("GraphInstantiate")
 }
 
 /// A graph that is updated is still captured each time.

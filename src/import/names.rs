@@ -65,7 +65,7 @@ const HOST_FUNCS: &[&str] = &["LaunchHostFunc", "StreamAddCallback"];
 pub const BATCHED_WAIT: &str = "cuStreamWaitValue";
 pub const BATCHED_WRITE: &str = "cuStreamWriteValue";
 pub const HOST_FUNCTION: &str = "host function";
-const CAPTURED: &str = " (captured)";
+pub(super) const CAPTURED: &str = " (captured)";
 
 /// The name of a call that only added to a graph.
 pub fn captured(function: &str) -> String {

@@ -30,6 +30,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         if next[index].is_some_and(|next| timings.calls[next].begins_request) {
             continue;
         }
+        timings.calls[index].issuing = (call.issuing - call.read).max(0);
+        let call = &timings.calls[index];
         let is_last = index + 1 == inner.end;
         let own = Changed::call(basis, call);
         match kind_of(basis, call) {

@@ -1,10 +1,12 @@
 //! `reuse`: what is set up or asked again in every step is done once.
 
+use std::mem;
+
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Changed, Rule};
+use super::{Changed, GRAPH_LAUNCH_IN_LAUNCHES, Rule, kind_of};
 use crate::{
-    base::ids::IdVec,
+    base::{ids::IdVec, units::Ns},
     graph::{
         path::Item,
         timings::{Basis, CallTiming, Timings},
@@ -61,6 +63,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let is_set_up_function =
         |inside: Option<NameId>| inside.is_some_and(|inside| meanings::sets_up(basis.trace().name(inside)));
     let inner = timings.inner_calls();
+    let mut is_newly_made = false;
     for call in &mut timings.calls[inner] {
         if let Some(gap) = basis.graph.gap(call.node).filter(|&gap| length(gap) > 0) {
             let mut left = length(gap);
@@ -73,7 +76,13 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
             let share = left as f64 / length(gap) as f64;
             (call.issuing, call.work) = ((call.issuing as f64 * share) as _, (call.work as f64 * share) as _);
         }
+        // The first launch of a graph also uploads it.
+        if kind_of(basis, call) == Some(CallKind::GraphLaunch) && mem::take(&mut is_newly_made) {
+            call.cost = call.cost.min((GRAPH_LAUNCH_IN_LAUNCHES * basis.launch as f64) as Ns);
+        }
         if is_in_set_up(basis, call) {
+            is_newly_made |=
+                basis.call(call).is_some_and(|call| meanings::instantiates(basis.trace().name(call.name)));
             call.drop();
             changed.extend(Changed::call(basis, call));
             for op in &mut timings.ops[call.ops.clone()] {

@@ -88,7 +88,7 @@ fn separate_threads(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
             _ => None,
         };
         if let Some(own) = stream.and_then(own) {
-            call.awaits = Awaits::Stream(own);
+            (call.awaits, call.rest) = (Awaits::Stream(own), call.rest.min(JITTER));
         }
     }
     changed

@@ -17,7 +17,7 @@ use crate::{
     graph::account::Kind,
     import::meanings::{self, Awaited},
     trace::{
-        Call, CallKind, HostState, HostTime, NameId, Thread, ThreadId, Trace,
+        Call, CallKind, Direction, HostState, HostTime, NameId, Op, OpKind, Thread, ThreadId, Trace,
         intervals::{Interval, Intervals, length},
     },
 };
@@ -40,6 +40,8 @@ enum Meaning {
     /// of issuing.
     Operator(Ns),
     Work,
+    /// A library's wait for a result from the GPU, which makes no CUDA call.
+    Read,
     /// A wait for other threads or processes that prepare the input.
     Input,
     Request,
@@ -87,6 +89,8 @@ pub struct Issuing {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Split {
     pub issuing: Ns,
+    /// The part of `issuing` in which a library waits for a result from the GPU.
+    pub read: Ns,
     pub work: Ns,
     /// A wait for a loader that sets the pace. Time that a fix saves before it only makes it longer.
     pub input: Ns,
@@ -103,7 +107,12 @@ pub struct Gaps {
     /// Those of each thread's own process.
     own_stalls: IdVec<ThreadId, Intervals>,
     pub issuing: Issuing,
+    /// From [`issuing_limits`].
+    limits: FxHashMap<Function, Ns>,
 }
+
+/// A line of the user's, and the library function that it called.
+type Function = (Option<NameId>, Option<NameId>);
 
 impl Gaps {
     pub fn new(trace: &Trace) -> Self {
@@ -140,6 +149,7 @@ impl Gaps {
             own_stalls: trace.threads.iter().map(|thread| of_process(thread.process)).collect(),
             stalls: stalls.iter().map(|stall| stall.1).collect(),
             issuing: Issuing::default(),
+            limits,
         }
     }
 
@@ -198,6 +208,11 @@ impl Gaps {
 
     /// `limit` takes the place of the trace's own limit of issuing.
     pub fn split(&self, thread: ThreadId, time: Interval, limit: Ns) -> Split {
+        self.split_with(thread, time, limit, Meaning::Open)
+    }
+
+    /// `unplaced` is the meaning of the time at which the thread was seen at no line, or not seen.
+    fn split_with(&self, thread: ThreadId, time: Interval, limit: Ns, unplaced: Meaning) -> Split {
         let stalled = self.stalled(thread, time);
         let mut split = Split { stalled, ..Split::default() };
         let mut rest = length(time) - stalled;
@@ -206,12 +221,14 @@ impl Gaps {
         if rest > SURELY_ISSUING {
             self.pieces(thread, time, |piece, label| {
                 let piece = length(piece).min(rest - usual);
-                match label.map_or(Meaning::Open, |label| label.meaning) {
+                let label = label.filter(|label| label.place.is_some() || label.meaning != Meaning::Open);
+                match label.map_or(unplaced, |label| label.meaning) {
                     Meaning::Open => return,
                     Meaning::Operator(limit) => {
                         (in_operator, operator_limit) = (in_operator + piece, limit.max(operator_limit))
                     }
                     Meaning::Work => split.work += piece,
+                    Meaning::Read => split.read += piece,
                     Meaning::Input => split.input += piece,
                     Meaning::Request => split.request += piece,
                 }
@@ -220,7 +237,7 @@ impl Gaps {
         }
         let work = work_in(rest, usual, limit) + work_in(in_operator, 0, operator_limit);
         split.work += work;
-        split.issuing = rest + in_operator - work;
+        split.issuing = rest + in_operator + split.read - work;
         split
     }
 }
@@ -236,8 +253,23 @@ impl Graph<'_> {
     /// How much of the time before a call was not the cost of issuing it.
     pub fn work_before(&self, id: HostId) -> Ns {
         let Some((thread, gap)) = self.thread_before(id).zip(self.gap(id)) else { return 0 };
-        let split = self.gaps.split(thread, gap, self.gaps.issuing.limit);
+        let split = self.split_before(id, thread, gap, self.gaps.issuing.limit);
         split.work + split.input
+    }
+
+    /// Between two calls from one line, a thread is at that line unless it was seen elsewhere.
+    pub fn split_before(&self, id: HostId, thread: ThreadId, time: Interval, limit: Ns) -> Split {
+        let node = &self.nodes[id];
+        let calls = node.woken_by.or(node.previous).and_then(|before| self.call(before)).zip(self.call(id));
+        let own_limit = calls
+            .filter(|(before, call)| length(time) > SURELY_ISSUING && before.place == call.place)
+            .and_then(|(_, call)| self.gaps.limits.get(&(call.place, call.inside)));
+        self.gaps.split_with(
+            thread,
+            time,
+            limit,
+            own_limit.map_or(Meaning::Open, |&own| Meaning::Operator(own)),
+        )
     }
 
     /// The thread that says what the time before a call was. Until a woken thread is running, that is its waker.
@@ -282,7 +314,7 @@ fn library_threads(trace: &Trace) -> IdVec<ThreadId, Option<ThreadId>> {
 
 /// For each function that submits work from a line: the limit of its issuing. A library that traces every
 /// operation, as eager JAX does, takes milliseconds for each, and no other thread could do that for it.
-fn issuing_limits(trace: &Trace) -> FxHashMap<(Option<NameId>, Option<NameId>), Ns> {
+fn issuing_limits(trace: &Trace) -> FxHashMap<Function, Ns> {
     let mut totals = FxHashMap::<_, (Ns, Ns)>::default();
     for time in
         trace.host_times.iter().filter(|time| time.place.is_some() && time.state == HostState::Running)
@@ -290,7 +322,10 @@ fn issuing_limits(trace: &Trace) -> FxHashMap<(Option<NameId>, Option<NameId>), 
         totals.entry((time.place, time.inside)).or_default().0 += time.end - time.start;
     }
     if !totals.is_empty() {
-        for call in trace.ops.iter().filter_map(|op| trace.call(op)) {
+        // A function that only copies to the host, as in saving a model, is at work between its copies.
+        let computes =
+            |op: &&Op| op.is_kernel() || matches!(op.kind, OpKind::Copy { direction: Direction::D2d, .. });
+        for call in trace.ops.iter().filter(computes).filter_map(|op| trace.call(op)) {
             totals.entry((call.place, call.inside)).and_modify(|total| total.1 += 1);
         }
     }
@@ -307,6 +342,7 @@ fn sampled(trace: &Trace, sample: &HostTime, limit: Option<Ns>, working: &Interv
     let time = (start, end);
     let meaning = match (state, inside.and_then(|inside| meanings::awaited_in(trace.name(inside)))) {
         (HostState::Io | HostState::Gc, _) => Meaning::Work,
+        (_, Some(Awaited::Gpu)) => Meaning::Read,
         (HostState::Waiting, Some(Awaited::Workers)) => Meaning::Input,
         // A queue that the program's own threads are busy filling brings input. Any other brings requests.
         (HostState::Waiting, Some(Awaited::Message)) if 2 * working.length_within(time) > end - start => {

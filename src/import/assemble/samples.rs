@@ -152,7 +152,8 @@ pub fn counted(recording: &Recording, is_own: impl Fn(i64) -> bool, (from, to): 
 /// A library that waits for the GPU on a lock of its own makes no CUDA call. Its time there is a sync all the
 /// same. The recording's stretches are sorted.
 pub fn add_library_syncs(recording: &mut Recording, names: &RawNames, sync: RawNameId) {
-    let waits: IdVec<RawNameId, bool> = names.iter().map(|name| meanings::waits_for_gpu(name)).collect();
+    let waits: IdVec<RawNameId, bool> =
+        names.iter().map(|name| meanings::awaited_in(name) == Some(meanings::Awaited::Gpu)).collect();
     let goes_on = |a: &RawHostTime, b: &RawHostTime| {
         (a.thread, a.place, a.inside, a.time.1) == (b.thread, b.place, b.inside, b.time.0)
     };

@@ -128,8 +128,8 @@ impl fmt::Display for RecorderWarning {
             ),
             Self::TracedGraphs => f.write_str(
                 "much of the work is in graphs, whose launches and short kernels take longer while they are \
-                 recorded. The gains allow for that only in a run of several seconds, or if --unprofiled gives \
-                 the window's true span",
+                 recorded. The gains allow for that by an estimate. A run of several seconds measures it, \
+                 and so does --unprofiled with the window's true span",
             ),
             Self::Dropped { process, records } => write!(
                 f,
