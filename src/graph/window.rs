@@ -14,7 +14,7 @@ use super::{
 use crate::{
     base::{ids::Id, units::Ns},
     trace::{
-        CallKind, Counted, ThreadId,
+        CallKind, Counted, ProcessId, ThreadId,
         intervals::{self, Interval, Intervals},
     },
 };
@@ -29,13 +29,15 @@ const LEAST_STEPS: usize = 4;
 const MOST_RANKS_COUNTED: usize = 4;
 /// Stretches whose times differ by less than this share stand for each other. It doubles until few enough remain.
 const ALIKE: f64 = 0.02;
+/// A count tells a pace if it lasts one part in this many of the burst before it.
+const SHORTEST_COUNT: Ns = 10;
 
 /// Calls that were all recorded, one after another.
 pub struct Part {
     pub nodes: Range<usize>,
     /// When their work ran.
     pub time: Interval,
-    /// The time that it stands for, and how many times its own launches that has.
+    /// The time that it stands for, and how many times its own work that has.
     pub real_time: Ns,
     pub weight: f64,
     pub pace: Option<Pace>,
@@ -132,43 +134,47 @@ impl Window {
                 (None, Some((_, end))) => (graph.nodes.len(), end, end),
                 (None, None) => break,
             };
-            let part = &mut self.parts[index];
-            let last_call = graph.call(HostId::new(part.nodes.end - 1));
-            let between = last_call.map_or(part.time.1, |call| call.start)..next_call;
-            let counted = trace.counted.iter().filter(|counted| between.contains(&counted.start));
-            let (pauses, busy): (Vec<&Counted>, Vec<&Counted>) =
-                counted.partition(|counted| counted.launches == 0);
-            let time = |all: &[&Counted]| all.iter().map(|counted| counted.end - counted.start).sum::<Ns>();
+            self.extend_part(graph, index, next_node, next_call, until);
+        }
+    }
+
+    /// Makes a part stand for what follows it too: the calls before `next_node`, which was made at `next_call`,
+    /// and the work until `until`.
+    fn extend_part(&mut self, graph: &Graph<'_>, index: usize, next_node: usize, next_call: Ns, until: Ns) {
+        let trace = graph.trace;
+        let part = &mut self.parts[index];
+        let last_call = graph.call(HostId::new(part.nodes.end - 1));
+        let between = last_call.map_or(part.time.1, |call| call.start)..next_call;
+        let counted = trace.counted.iter().filter(|counted| between.contains(&counted.start));
+        let (pauses, busy): (Vec<&Counted>, Vec<&Counted>) =
+            counted.partition(|counted| counted.launches == 0);
+        let time = |all: &[&Counted]| all.iter().map(|counted| counted.end - counted.start).sum::<Ns>();
+        let own_time = intervals::length(part.time);
+        part.real_time = (until - part.time.0 - time(&pauses)).max(own_time);
+        part.weight = part.real_time as f64 / own_time as f64;
+
+        let anchor = self.steps.loop_during(issued_between(graph, part.nodes.start..next_node + 1));
+        if let Some(anchor) =
+            anchor.filter(|_| SHORTEST_COUNT * time(&busy) > own_time && !trace.is_counting_slowed)
+        {
             let counted_launches = busy.iter().map(|counted| counted.launches as f64).sum::<f64>();
             let launches = count_launches(graph, part.nodes.start..next_node) + counted_launches;
-
-            part.real_time = (until - part.time.0 - time(&pauses)).max(part.real_time);
-            part.weight = (launches / count_launches(graph, part.nodes.clone()).max(1.0)).max(1.0);
             let calls = part.nodes.clone().filter_map(|node| graph.call(HostId::new(node)));
             let followed = calls.filter(|call| call.is_counted() || call.kind == CallKind::SetUp);
-            let anchor = self.steps.loop_during(issued_between(graph, part.nodes.start..next_node + 1));
-            part.pace = anchor.filter(|_| !busy.is_empty() && !trace.is_counting_slowed).map(|anchor| Pace {
+            part.weight = (launches / count_launches(graph, part.nodes.clone()).max(1.0)).max(1.0);
+            part.pace = Some(Pace {
                 anchor,
-                recorded: part.weight * intervals::length(part.time) as f64,
+                recorded: part.weight * own_time as f64,
                 counted: time(&busy) as f64 * launches / counted_launches,
                 counted_calls: part.weight * followed.count() as f64,
             });
-            let thread = last_call.map_or(ThreadId::FIRST, |call| call.thread);
-            let nodes = part.nodes.clone();
-            let last_of = |process| {
-                let mut launches = nodes
-                    .clone()
-                    .rev()
-                    .map(HostId::new)
-                    .filter(|&node| !graph.ops(node).is_empty())
-                    .filter_map(|node| graph.call(node));
-                launches.find(|call| trace.threads[call.thread].process == process).map(|call| call.thread)
-            };
-            self.pauses.extend(
-                pauses.iter().map(|pause| {
-                    (pause.process.and_then(last_of).unwrap_or(thread), (pause.start, pause.end))
-                }),
-            );
+        }
+
+        for pause in pauses {
+            let in_its_process =
+                pause.process.and_then(|process| last_to_launch(graph, &part.nodes, process));
+            let thread = in_its_process.or(last_call.map(|call| call.thread)).unwrap_or(ThreadId::FIRST);
+            self.pauses.push((thread, (pause.start, pause.end)));
         }
     }
 
@@ -339,6 +345,12 @@ pub(super) fn node_at(graph: &Graph<'_>, time: Ns) -> usize {
 fn issued_between(graph: &Graph<'_>, nodes: Range<usize>) -> Interval {
     let start = |node: usize| graph.times(HostId::new(node)).start;
     (start(nodes.start), start(nodes.end.min(graph.nodes.len()) - 1))
+}
+
+fn last_to_launch(graph: &Graph<'_>, nodes: &Range<usize>, process: ProcessId) -> Option<ThreadId> {
+    let launches = nodes.clone().rev().map(HostId::new).filter(|&node| !graph.ops(node).is_empty());
+    let mut threads = launches.filter_map(|node| graph.call(node)).map(|call| call.thread);
+    threads.find(|&thread| graph.trace.threads[thread].process == process)
 }
 
 fn count_launches(graph: &Graph<'_>, nodes: Range<usize>) -> f64 {

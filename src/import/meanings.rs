@@ -77,16 +77,11 @@ pub fn awaited_in(function: &str) -> Option<Awaited> {
 
 /// Whether a CUDA function captures, builds, launches or destroys a graph.
 pub fn is_of_graph(function: &str) -> bool {
-    function.contains("Graph") || function.ends_with(super::names::CAPTURED)
+    has_any(function, &["Graph", "Capture"]) || function.ends_with(super::names::CAPTURED)
 }
 
 pub fn instantiates(function: &str) -> bool {
     function.contains("GraphInstantiate")
-}
-
-/// A graph that is updated is still captured each time.
-pub fn is_part_of_update(function: &str) -> bool {
-    has_any(function, &["Capture", "ExecUpdate", "GraphDestroy"])
 }
 
 /// Whether a function makes or destroys something that could be kept.

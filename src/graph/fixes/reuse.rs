@@ -40,7 +40,6 @@ pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
     let mut counts = FxHashMap::<SetUpCall, usize>::default();
     for call in &trace.calls {
         let is_set_up = matches!(call.kind, CallKind::Query | CallKind::SetUp) || sets_up[call.name];
-        let is_set_up = is_set_up && !meanings::is_part_of_update(trace.name(call.name));
         if call.kind.is_cuda() && (is_set_up || call.inside.is_some_and(|inside| sets_up[inside])) {
             *counts.entry((call.name, call.place, call.inside)).or_default() += 1;
         }
@@ -49,7 +48,13 @@ pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
     let recurs = |&((name, ..), count): &(SetUpCall, usize)| {
         count >= FEWEST_REPEATS && (!sets_up[name] || (steps > 0 && 2 * count >= steps))
     };
-    counts.into_iter().filter(recurs).map(|(call, _)| call).collect()
+    let mut repeated: FxHashSet<SetUpCall> =
+        counts.into_iter().filter(recurs).map(|(call, _)| call).collect();
+    // A graph that is updated is still captured each time.
+    if !repeated.iter().any(|&(name, ..)| meanings::instantiates(trace.name(name))) {
+        repeated.retain(|&(name, ..)| !meanings::is_of_graph(trace.name(name)));
+    }
+    repeated
 }
 
 /// A function, its place, and the library function that it was in.
