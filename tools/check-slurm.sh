@@ -53,4 +53,4 @@ cd "$out"
 timeout 120 srun --nodes 2 --ntasks-per-node 1 \
     "$binary" record --trace 'job/{host}.trace' -- python3 "$repository/tests/recording/fake/node.py" "$work" >record.txt
 "$binary" analyze job | tee analyze.txt
-head -n 6 analyze.txt | grep -q 'rank 3, node.py'
+grep -q '^rank 3, node.py' analyze.txt
