@@ -379,8 +379,10 @@ pub fn remove(item: Item, graph: &Graph<'_>, timings: &mut Timings) {
         if graph.call(timing.node).is_some_and(|call| is_it(Item::of_call(trace, call))) {
             (timing.cost, timing.rest) = (0, timing.rest.min(0));
         }
-        let Some(gap) = graph.gap(timing.node).filter(|&gap| item.kind != Kind::CudaCall && length(gap) > 0)
-        else {
+        // A straggler may be at its work before its first call.
+        let before_first = || (timing.work > 0).then(|| (timings.start, graph.times(timing.node).start));
+        let gap = graph.gap(timing.node).or_else(before_first);
+        let Some(gap) = gap.filter(|&gap| item.kind != Kind::CudaCall && length(gap) > 0) else {
             continue;
         };
         let mut removed = 0;
