@@ -121,6 +121,12 @@ impl Recording {
         self.now += length;
     }
 
+    /// A stretch between two bursts.
+    pub fn count(&mut self, length: i64, launches: usize) {
+        self.line(&format!("counted {} {} {launches}", ns(self.now), ns(self.now + length)));
+        self.now += length;
+    }
+
     pub fn text(&self) -> String {
         let end = self.busy_until.values().copied().fold(self.now, i64::max) + 1000;
         format!(

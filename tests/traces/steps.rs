@@ -197,3 +197,28 @@ fn a_trace_that_the_memory_cannot_hold_is_refused() {
     limited.args(["-c", "ulimit -v 300000; exec \"$0\" analyze trace", env!("CARGO_BIN_EXE_concbench")]);
     Ran::of(&mut limited).refuses("over 512000 calls");
 }
+
+/// Training takes 400 ms at the GPU's pace. Validation is paced by the host, and takes 200 ms while it is recorded,
+/// 150 ms while as many launches are counted, and 200 ms again.
+#[test]
+fn a_count_stands_for_the_loop_that_it_interrupts_and_no_other() {
+    let mut run = looping(20, |run, _| {
+        run.kernels(10, launch("train", 2000));
+        run.sync();
+    });
+    let validate = |run: &mut Recording| {
+        for _ in 0..200 {
+            run.kernels(50, Launch { after: 16, blocks: 1, place: "t.py:30 in validate", ..launch("check", 3) });
+            run.sync();
+        }
+    };
+    validate(&mut run);
+    run.count(150_000, 10_000);
+    validate(&mut run);
+
+    let report = run.report();
+    assert_eq!(phases(&report), [20, 600]);
+    assert_near(report["span_us"].as_f64().unwrap(), 950_000.0, 0.02);
+    // Counting is taken to cost the most that it can, 2 µs a launch.
+    assert_near(report["replay"]["baseline_span_us"].as_f64().unwrap(), 400_000.0 + 3.0 * 130_000.0, 0.03);
+}
