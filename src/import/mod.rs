@@ -40,7 +40,7 @@ const IMPORTERS: &[Importer] = &[recorder::IMPORTER, nsys::IMPORTER, kineto::IMP
 
 /// Reads the part that is in `window` of a trace file, or of the files of one job.
 pub fn open(files: &[TraceFile], window: &Window) -> Result<Traces> {
-    let recording = job::open(files, window.is_open())?;
+    let recording = job::open(files)?;
     let is_merged = recording.files.len() > 1;
     traces(recording, window).map_err(|refusal| match files {
         [file] => refused(&file.path, &refusal),

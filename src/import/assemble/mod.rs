@@ -27,7 +27,7 @@ pub use window::Window;
 use super::{
     job::{self, Matched},
     meanings,
-    messages::{JobNote, Note, Refusal, Warning},
+    messages::{Note, Refusal, Warning},
     own_cost::Cost,
     recording::{RawMigration, Recording},
 };
@@ -247,7 +247,6 @@ fn device_trace(
     }
     let surrounded = wider_trace.as_ref().unwrap_or(&trace);
 
-    let few_steps = recording.job_notes.iter().find(|note| matches!(note, JobNote::FewSteps { .. }));
     let mut notes = Vec::new();
     notes.extend(selection.note());
     notes.extend(recording.job_notes.iter().cloned().map(Note::Job));
@@ -276,7 +275,7 @@ fn device_trace(
         missing_work: warnings.iter().filter(|w| w.means_missing_work()).map(ToString::to_string).collect(),
         warnings: warnings.iter().map(ToString::to_string).collect(),
         notes: notes.iter().map(ToString::to_string).collect(),
-        window: selection.note().or(few_steps.cloned().map(Note::Job)).map(|note| note.to_string()),
+        window: selection.note().map(|note| note.to_string()),
         is_recording: recording.recorder.is_some(),
     }
 }

@@ -9,7 +9,6 @@ use std::{
 
 use super::{
     clocks::{self, Clock, Placed},
-    excerpt,
     kernels::{self, Lane},
     merge, ranks,
 };
@@ -74,8 +73,8 @@ fn no_trace_in(folder: &Path, first_reason: Option<Error>) -> Error {
     Error::Input(format!("cannot analyze {}: {why}", folder.display()))
 }
 
-/// One recording of all the files, on one clock. `may_excerpt` says that the user chose no window.
-pub fn open(files: &[TraceFile], may_excerpt: bool) -> Result<Recording> {
+/// One recording of all the files, on one clock.
+pub fn open(files: &[TraceFile]) -> Result<Recording> {
     let mut recordings = Vec::new();
     let mut passed_over = Vec::new();
     for (file, read) in files.iter().zip(read_all(files)) {
@@ -98,7 +97,7 @@ pub fn open(files: &[TraceFile], may_excerpt: bool) -> Result<Recording> {
         return Ok(recordings.remove(0).1);
     }
     let later_runs = take_later_runs(&mut recordings)?;
-    let join = |files| join(files, may_excerpt).map_err(|refusal| refused(&Refusal::Job(refusal)));
+    let join = |files| join(files).map_err(|refusal| refused(&Refusal::Job(refusal)));
     let mut first = join(recordings)?;
     first.later_runs = later_runs.into_iter().map(join).collect::<Result<_>>()?;
     Ok(first)
@@ -162,7 +161,7 @@ fn tidied(mut recording: Recording) -> Result<Recording, Refusal> {
     Ok(recording)
 }
 
-fn join(mut files: Vec<(String, Recording)>, may_excerpt: bool) -> Result<Recording, JobRefusal> {
+fn join(mut files: Vec<(String, Recording)>) -> Result<Recording, JobRefusal> {
     ranks::check_one_job(&files)?;
     files.sort_by_key(|(_, recording)| {
         recording.ranks.values().map(|rank| rank.rank).min().unwrap_or(u32::MAX)
@@ -195,9 +194,7 @@ fn join(mut files: Vec<(String, Recording)>, may_excerpt: bool) -> Result<Record
     }
 
     let is_tied = placed.iter().all(|placed| placed.root == 0);
-    let excerpt = if may_excerpt && is_tied { excerpt::keep_a_few_steps(&mut files) } else { None };
     let mut merged = merge::merge(files);
-    merged.job_notes.extend(excerpt);
     merged.job_notes.push(if is_tied {
         JobNote::ClocksAligned { furthest }
     } else {

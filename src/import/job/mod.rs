@@ -5,7 +5,6 @@
 //! collective, and [`links`] which devices must be replayed together.
 
 mod clocks;
-mod excerpt;
 mod files;
 mod gaps;
 mod kernels;

@@ -44,7 +44,6 @@ pub enum JobWarning {
 pub enum JobNote {
     ClocksAligned { furthest: Ns },
     ClocksNotAligned,
-    FewSteps { kept: usize, all: usize },
     CommonPart { left_out: usize },
     RanksNumbered { by_file: bool },
 }
@@ -149,11 +148,6 @@ impl fmt::Display for JobNote {
                 f,
                 "the files' clocks were up to {} apart, and are aligned by the ends of their collectives",
                 show_time(*furthest)
-            ),
-            Self::FewSteps { kept, all } => write!(
-                f,
-                "the job has over a million operations, and its {all} steps take the same time to within 10%, so \
-                 {kept} from the middle stand for all. With --from 0s, all are analyzed"
             ),
             Self::ClocksNotAligned => f.write_str(
                 "some files share no collective, so nothing aligns their clocks. They are taken to begin together",
