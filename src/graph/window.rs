@@ -25,8 +25,6 @@ const MOST_REPLAYED: usize = 100_000;
 const LEAST_STRETCH: usize = 8_000;
 /// and this many steps, unless that is more than all that may be replayed.
 const LEAST_STEPS: usize = 4;
-/// A job may replay as much for each of its ranks, up to this many. A step of all its ranks is never cut.
-const MOST_RANKS_COUNTED: usize = 4;
 /// Stretches whose times differ by less than this share stand for each other. It doubles until few enough remain.
 const ALIKE: f64 = 0.02;
 /// A count tells a pace if it lasts one part in this many of the burst before it.
@@ -201,8 +199,10 @@ impl Window {
     }
 
     pub(super) fn stretches(&self, graph: &Graph<'_>) -> Vec<Stretch> {
-        if self.parts.iter().map(|part| size(graph, part.nodes.clone())).sum::<usize>()
-            <= most_replayed(graph)
+        // Ranks issue a step at different times, so any cut would part some from what they waited for.
+        let is_job = graph.trace.collectives.iter().any(|collective| collective.ops.len() > 1);
+        if is_job
+            || self.parts.iter().map(|part| size(graph, part.nodes.clone())).sum::<usize>() <= MOST_REPLAYED
         {
             let whole = |part: &Part| Stretch {
                 nodes: part.nodes.clone(),
@@ -218,7 +218,7 @@ impl Window {
         loop {
             let stretches = one_of_each(&pieces, alike);
             let replayed: usize = stretches.iter().map(|stretch| size(graph, stretch.nodes.clone())).sum();
-            if replayed <= most_replayed(graph) || alike > 1.0 {
+            if replayed <= MOST_REPLAYED || alike > 1.0 {
                 return stretches;
             }
             alike *= 2.0;
@@ -240,8 +240,8 @@ impl Window {
         for to in 1..cuts.len() {
             let nodes = cuts[from].0..cuts[to].0;
             let size = size(graph, nodes.clone());
-            let is_enough = size >= LEAST_STRETCH
-                && (to - from >= LEAST_STEPS || size >= most_replayed(graph) / LEAST_STEPS);
+            let is_enough =
+                size >= LEAST_STRETCH && (to - from >= LEAST_STEPS || size >= MOST_REPLAYED / LEAST_STEPS);
             let ops = &graph.submitted[graph.op_positions(nodes.clone())];
             if !(is_enough || cuts[to].1 != cuts[from].1 || to + 1 == cuts.len()) || ops.is_empty() {
                 continue;
@@ -311,7 +311,7 @@ fn with_long_steps_cut(graph: &Graph<'_>, cuts: &[(usize, Option<u32>)]) -> Vec<
     let mut all = Vec::new();
     for pair in cuts.windows(2) {
         let nodes = pair[0].0..pair[1].0;
-        let is_long = size(graph, nodes.clone()) > MOST_REPLAYED * graph.trace.ranks.len().max(1);
+        let is_long = size(graph, nodes.clone()) > MOST_REPLAYED;
         let step = if is_long { LEAST_STRETCH / LEAST_STEPS } else { nodes.len().max(1) };
         all.extend(nodes.step_by(step).map(|node| (node, pair[0].1)));
     }
@@ -323,10 +323,6 @@ fn with_long_steps_cut(graph: &Graph<'_>, cuts: &[(usize, Option<u32>)]) -> Vec<
 fn is_pending(graph: &Graph<'_>, node: usize, time: Ns) -> bool {
     let earlier = &graph.submitted[graph.op_positions(0..node)];
     earlier.last().is_some_and(|&op| graph.trace.ops[op].end > time)
-}
-
-fn most_replayed(graph: &Graph<'_>) -> usize {
-    MOST_REPLAYED * graph.trace.ranks.len().clamp(1, MOST_RANKS_COUNTED)
 }
 
 fn size(graph: &Graph<'_>, nodes: Range<usize>) -> usize {

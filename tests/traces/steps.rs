@@ -208,7 +208,10 @@ fn a_count_stands_for_the_loop_that_it_interrupts_and_no_other() {
     });
     let validate = |run: &mut Recording| {
         for _ in 0..200 {
-            run.kernels(50, Launch { after: 16, blocks: 1, place: "t.py:30 in validate", ..launch("check", 3) });
+            run.kernels(
+                50,
+                Launch { after: 16, blocks: 1, place: "t.py:30 in validate", ..launch("check", 3) },
+            );
             run.sync();
         }
     };
