@@ -40,6 +40,6 @@ pub use hardware::Hardware;
 pub use link::{EdgeKind, Graph, HostId, Wait, tolerances::JITTER};
 pub use mean_step::{MeanStep, Work, mean_steps};
 pub use predict::{Known, Prediction, host_work_savings, predict, predict_whole};
-pub use replay::{HostOverhead, NoForecast};
+pub use replay::{COST_DOUBT, HostOverhead, NoForecast};
 pub use steps::Steps;
 pub use window::Window;

@@ -43,7 +43,7 @@ pub const RUN_TO_RUN: f64 = 0.05;
 /// No profiler changes a span by more than this factor beyond what the host's speed explains.
 const MOST_UNEXPLAINED: f64 = 2.0;
 /// The recorder's estimate of its own cost is off by up to this share.
-const COST_DOUBT: f64 = 0.5;
+pub const COST_DOUBT: f64 = 0.5;
 /// Recording a copy keeps the next operation of its stream back by this much. It is the difference between
 /// recorded and plain runs of 128 small uploads in a row, on an H100.
 const RECORDED_COPY: Ns = 1500;

@@ -11,7 +11,7 @@ pub use phases::{Phase, of_runs as phases_of_runs};
 
 use self::lines::Moves;
 use crate::{
-    graph::MeanStep,
+    graph::{COST_DOUBT, MeanStep},
     results::{Origin, Record, store::ResultSet},
     stats::{estimate::Estimate, runs::Contrast},
 };
@@ -113,7 +113,9 @@ impl<'a> PhaseChange<'a> {
         let (earlier, later) = (samples(&before), samples(&after));
         let interval = (earlier.len().min(later.len()) > 1).then(|| {
             let (low, high) = Contrast::new(&earlier, &later).interval();
-            let margin = (high / low).sqrt();
+            // What taking recording's cost out did to the ratio is as doubtful as that cost.
+            let moved = before.correction() / after.correction();
+            let margin = (high / low).sqrt() * moved.max(1.0 / moved).powf(COST_DOUBT);
             (ratio / margin, ratio * margin)
         });
         Self {

@@ -49,6 +49,16 @@ impl<'a> Phase<'a> {
         (times.iter().map(|time| time.ln()).sum::<f64>() / times.len() as f64).exp()
     }
 
+    /// A step's time over its traced time. A request's traced time has the wait for it, and does not tell.
+    pub fn correction(&self) -> f64 {
+        let steps = || self.loops.iter().map(|&(_, step, _)| step);
+        if steps().any(|step| step.is_request) {
+            return 1.0;
+        }
+        steps().map(|step| step.time).sum::<f64>()
+            / steps().map(|step| step.traced_time.max(1.0)).sum::<f64>()
+    }
+
     /// In a run.
     pub fn steps(&self) -> f64 {
         self.runs().map(|(steps, _)| steps).sum::<f64>() / self.runs().count() as f64
