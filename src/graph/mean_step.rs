@@ -15,6 +15,7 @@ use super::{
     path::{self, Item},
     replay::{HostOverhead, Replay},
     steps::Steps,
+    stretches,
     timings::{Basis, Reading},
     window::{Window, node_at},
 };
@@ -163,7 +164,7 @@ fn replay(
     lead_ins: &[Range<usize>],
     overhead: HostOverhead,
 ) -> Option<(f64, HostTimes, bool)> {
-    let mut stretches = window.stretches(basis.graph);
+    let mut stretches = stretches::choose(basis.graph, window);
     for stretch in &mut stretches {
         let lead_in = lead_ins.iter().find(|lead_in| lead_in.start == stretch.measured_from);
         if let Some(lead_in) = lead_in.filter(|lead_in| lead_in.end < stretch.nodes.end) {

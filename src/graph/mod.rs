@@ -6,7 +6,7 @@
 //! - [`causes`] says why each operation waited, and [`path`] what the whole span waited for.
 //! - [`timings`] gives each node of a stretch its own lengths, a fix in [`fixes`] edits those, and
 //!   [`schedule`] runs them again. [`predict`] does that for each way of reading the trace, which gives a range.
-//! - [`steps`] finds what repeats, and [`window`] what counts and how much.
+//! - [`steps`] finds what repeats, [`window`] what counts and how much, and [`stretches`] what is replayed.
 
 mod account;
 mod blame;
@@ -27,6 +27,7 @@ mod search;
 mod sharing;
 mod steps;
 mod stream_order;
+mod stretches;
 #[cfg(test)]
 mod tests;
 mod timings;

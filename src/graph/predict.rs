@@ -18,9 +18,9 @@ use super::{
     replay::{HostOverhead, NoForecast, RUN_TO_RUN, Replay},
     search,
     steps::Steps,
+    stretches::{self, Stretch},
     timings::CallTiming,
     timings::{Basis, Reading, Timings},
-    window::Stretch,
     window::Window,
 };
 use crate::{
@@ -63,7 +63,7 @@ pub fn predict(graph: &Graph<'_>, window: &Window, known: &Known<'_>) -> Result<
         let path = known.sleeping.is_none().then(|| scope.spawn(|| path::find(graph, window)));
         let sleeping = known.sleeping.unwrap_or_default();
         let basis = Basis::new(graph, known.hardware, known.kept_waits, sleeping, window.steps.starts());
-        let stretches = window.stretches(graph);
+        let stretches = stretches::choose(graph, window);
         let reading = Reading { issuing_limit: graph.gaps.issuing.limit, keeps_idle_time: false };
         let mut uncorrected = Replay::new(&basis, window, &stretches, reading);
         uncorrected.share_work_queues();
@@ -133,7 +133,8 @@ pub fn predict_whole(graph: &Graph<'_>, hardware: &Hardware, sleeping: &[&str]) 
 /// before it. The rest comes from warm caches.
 pub fn host_work_savings(graph: &Graph<'_>, hardware: &Hardware) -> IdVec<HostId, (Ns, Ns)> {
     let basis = Basis::new(graph, hardware, &[], &[], Vec::new());
-    let whole = Stretch { nodes: 0..graph.nodes.len(), measured_from: 0, weight: 1.0, anchor: None };
+    let whole =
+        Stretch { nodes: 0..graph.nodes.len(), measured_from: 0, between: None, weight: 1.0, anchor: None };
     let before = Timings::new(
         &basis,
         &whole,

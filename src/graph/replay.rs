@@ -12,8 +12,9 @@ use super::{
     },
     path::Item,
     schedule::schedule,
+    stretches::Stretch,
     timings::{Action, Awaits, Basis, CallTiming, NEVER, Reading, Timings},
-    window::{Stretch, Window},
+    window::Window,
 };
 use crate::{
     base::{
@@ -142,7 +143,7 @@ impl<'a> Replay<'a> {
 
     /// The stretches' span in the trace.
     pub fn traced(&self) -> f64 {
-        self.total(|timings| timings.span(timings.ops.iter().map(|op| self.basis.op(op).interval())))
+        self.total(|timings| timings.span(timings.ops.iter().map(|op| op.traced)))
     }
 
     /// The stretches' span after an edit, without the pauses between bursts.

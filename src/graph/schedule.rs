@@ -340,7 +340,7 @@ impl<'a> Scheduler<'a> {
         let Some(uses) = &self.timings.ops[op].uses else { return };
         let (room, waiting) = &mut self.rooms[uses.resource];
         if uses.waits_for_room && room.is_full() {
-            waiting.push(Reverse((self.timings.ops[op].traced_start, op)));
+            waiting.push(Reverse((self.timings.ops[op].traced.0, op)));
         } else {
             self.start(op, now);
             self.plan_next_end(self.timings.resources.group_of[uses.resource]);

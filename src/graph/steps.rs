@@ -90,7 +90,9 @@ impl Loop {
     fn warms_up_for(&self, later: &Self) -> bool {
         let is_brief = self.starts.len() <= MOST_WARM_UP_STEPS && later.starts.len() > self.starts.len();
         let is_lesser = self.launches < later.launches && (self.mostly_loads || self.fills_memory);
-        !later.fills_memory && (is_brief || is_lesser)
+        // What comes before a loop's first whole step can look like a loop itself, as the layers of one pass do.
+        let is_part_of_step = intervals::length(self.time) < later.step;
+        !later.fills_memory && (is_brief || is_lesser || is_part_of_step)
     }
 }
 

@@ -11,7 +11,7 @@ use super::{
     link::{Graph, HostId, Typical, Wait, tolerances::JITTER},
     sharing::{self, Resources, Traced, Uses},
     stream_order::{self, StreamRole},
-    window::Stretch,
+    stretches::Stretch,
 };
 use crate::{
     base::{
@@ -103,7 +103,7 @@ pub struct OpTiming {
     pub op: OpId,
     pub call: usize,
     pub stream: StreamId,
-    pub traced_start: Ns,
+    pub traced: Interval,
     /// With the GPU to itself. For a collective, from when its last rank has started.
     pub length: Ns,
     /// The least time to its start from its call, and from the end of what it follows.
@@ -140,6 +140,8 @@ pub struct Timings {
     pub start: Ns,
     /// The operations before this one only lead in.
     pub measured_from: usize,
+    /// As in [`Stretch::between`].
+    between: Option<Interval>,
     /// The time for which some operation is held back only because the trace has it so.
     pub unexplained: Ns,
     /// The time of the waits for requests, and that of the profiler's stalls.
@@ -258,6 +260,7 @@ impl Timings {
             launch_queue: basis.hardware.launch_queue,
             start: calls.clone().map(|id| graph.times(id).start).min().unwrap_or(0),
             measured_from: graph.op_positions(stretch.nodes.start..stretch.measured_from).len(),
+            between: stretch.between,
             unexplained: 0,
             idle: 0,
             stalled: 0,
@@ -281,6 +284,13 @@ impl Timings {
     /// The span of the stretch, given when each operation ran.
     pub fn span(&self, times: impl Iterator<Item = Interval> + Clone) -> Ns {
         let (start, end) = intervals::hull(times.clone());
+        if let Some((from, to)) = self.between {
+            let end_by = |by: Ns| {
+                let ended = times.clone().zip(&self.ops).filter(|(_, op)| op.traced.1 <= by);
+                ended.map(|(time, _)| time.1).max().unwrap_or(start)
+            };
+            return end_by(to) - end_by(from);
+        }
         let lead_in = times.take(self.measured_from).map(|time| time.1).max();
         end - lead_in.unwrap_or(start)
     }
@@ -528,7 +538,7 @@ impl Builder<'_> {
             op: id,
             call: self.timings.calls.len(),
             stream: op.stream,
-            traced_start: op.start,
+            traced: op.interval(),
             length,
             latency,
             gap,

@@ -1,8 +1,7 @@
 //! What of a trace counts, and for how much.
 //!
 //! Set-up between two phases does not count. A burst of a recording counts also for the launches after it that
-//! were only counted. And a long run is replayed in stretches, each of which stands for all those of its phase
-//! that took as long, so that every phase and every pause has its weight.
+//! were only counted.
 
 use std::ops::Range;
 
@@ -19,14 +18,6 @@ use crate::{
     },
 };
 
-/// A run of up to this many calls and operations is replayed whole.
-const MOST_REPLAYED: usize = 100_000;
-/// A stretch has at least this many of them, several times what the launch queue holds,
-const LEAST_STRETCH: usize = 8_000;
-/// and this many steps, unless that is more than all that may be replayed.
-const LEAST_STEPS: usize = 4;
-/// Stretches whose times differ by less than this share stand for each other. It doubles until few enough remain.
-const ALIKE: f64 = 0.02;
 /// A count tells a pace if it lasts one part in this many of the burst before it.
 const SHORTEST_COUNT: Ns = 10;
 
@@ -57,17 +48,6 @@ pub struct Window {
     /// The rare pauses between bursts, each with the thread that launched last.
     pub(super) pauses: Vec<(ThreadId, Interval)>,
     pub(super) steps: Steps,
-}
-
-/// What one replay runs.
-#[derive(Clone)]
-pub struct Stretch {
-    pub nodes: Range<usize>,
-    /// The calls before this one only lead in, so that those after it find the GPU as they would.
-    pub measured_from: usize,
-    pub weight: f64,
-    /// That of its loop, if it lies in one.
-    pub anchor: Option<u32>,
 }
 
 impl Window {
@@ -197,136 +177,6 @@ impl Window {
             });
         }
     }
-
-    pub(super) fn stretches(&self, graph: &Graph<'_>) -> Vec<Stretch> {
-        // Ranks issue a step at different times, so any cut would part some from what they waited for.
-        let is_job = graph.trace.collectives.iter().any(|collective| collective.ops.len() > 1);
-        if is_job
-            || self.parts.iter().map(|part| size(graph, part.nodes.clone())).sum::<usize>() <= MOST_REPLAYED
-        {
-            let whole = |part: &Part| Stretch {
-                nodes: part.nodes.clone(),
-                measured_from: part.nodes.start,
-                weight: part.weight,
-                anchor: self.steps.loop_during(issued_between(graph, part.nodes.clone())),
-            };
-            return self.parts.iter().map(whole).collect();
-        }
-        let mut pieces: Vec<Piece> = self.parts.iter().flat_map(|part| self.pieces(graph, part)).collect();
-        pieces.sort_by(|a, b| a.stretch.anchor.cmp(&b.stretch.anchor).then(a.pace.total_cmp(&b.pace)));
-        let mut alike = ALIKE;
-        loop {
-            let stretches = one_of_each(&pieces, alike);
-            let replayed: usize = stretches.iter().map(|stretch| size(graph, stretch.nodes.clone())).sum();
-            if replayed <= MOST_REPLAYED || alike > 1.0 {
-                return stretches;
-            }
-            alike *= 2.0;
-        }
-    }
-
-    /// Cuts a part between steps.
-    fn pieces(&self, graph: &Graph<'_>, part: &Part) -> Vec<Piece> {
-        let mut cuts = vec![(part.nodes.start, None)];
-        for found in &self.steps.loops {
-            let steps = found.starts.iter().map(|&start| (node_at(graph, start), Some(found.anchor)));
-            cuts.extend(steps.filter(|(node, _)| part.nodes.contains(node)));
-        }
-        cuts.push((part.nodes.end, None));
-        let cuts = with_long_steps_cut(graph, &cuts);
-
-        let mut pieces = Vec::new();
-        let (mut from, mut reached) = (0, part.time.0);
-        for to in 1..cuts.len() {
-            let nodes = cuts[from].0..cuts[to].0;
-            let size = size(graph, nodes.clone());
-            let is_enough =
-                size >= LEAST_STRETCH && (to - from >= LEAST_STEPS || size >= MOST_REPLAYED / LEAST_STEPS);
-            let ops = &graph.submitted[graph.op_positions(nodes.clone())];
-            if !(is_enough || cuts[to].1 != cuts[from].1 || to + 1 == cuts.len()) || ops.is_empty() {
-                continue;
-            }
-            let end = ops.iter().map(|&op| graph.trace.ops[op].end).fold(reached, Ns::max);
-            // The lead-in has all that was still pending, and a step more.
-            let mut lead_in = from.saturating_sub(1);
-            let begins = graph.times(HostId::new(nodes.start)).start;
-            while lead_in > 0 && from - lead_in < to - from && is_pending(graph, cuts[lead_in].0, begins) {
-                lead_in -= 1;
-            }
-            pieces.push(Piece {
-                stretch: Stretch {
-                    nodes: cuts[lead_in].0..nodes.end,
-                    measured_from: nodes.start,
-                    weight: part.weight,
-                    anchor: self.steps.loop_during(issued_between(graph, nodes.clone())),
-                },
-                time: (end - reached) as f64,
-                pace: (end - reached) as f64 / size as f64,
-            });
-            (from, reached) = (to, end);
-        }
-        pieces
-    }
-}
-
-struct Piece {
-    stretch: Stretch,
-    time: f64,
-    /// The time for each call or operation.
-    pace: f64,
-}
-
-/// `pieces` are by phase and pace. The longest of each run of like ones, weighted by the time of them all.
-fn one_of_each(pieces: &[Piece], alike: f64) -> Vec<Stretch> {
-    let mut stretches = Vec::new();
-    let mut rest = pieces;
-    while let Some(first) = rest.first() {
-        let count = rest
-            .iter()
-            .take_while(|piece| {
-                piece.stretch.anchor == first.stretch.anchor && piece.pace <= first.pace * (1.0 + alike)
-            })
-            .count();
-        let (group, later) = rest.split_at(count);
-        let time: f64 = group.iter().map(|piece| piece.time * piece.stretch.weight).sum();
-        let chosen = typical(group, time);
-        stretches.push(Stretch { weight: time / chosen.time.max(1.0), ..chosen.stretch.clone() });
-        rest = later;
-    }
-    stretches
-}
-
-/// The one at the middle of their time.
-fn typical(group: &[Piece], time: f64) -> &Piece {
-    let mut left = time / 2.0;
-    let middle = group.iter().find(|piece| {
-        left -= piece.time * piece.stretch.weight;
-        left <= 0.0
-    });
-    middle.unwrap_or(&group[0])
-}
-
-/// Adds cuts to the steps that are too long to replay whole, as a run with no steps is.
-fn with_long_steps_cut(graph: &Graph<'_>, cuts: &[(usize, Option<u32>)]) -> Vec<(usize, Option<u32>)> {
-    let mut all = Vec::new();
-    for pair in cuts.windows(2) {
-        let nodes = pair[0].0..pair[1].0;
-        let is_long = size(graph, nodes.clone()) > MOST_REPLAYED;
-        let step = if is_long { LEAST_STRETCH / LEAST_STEPS } else { nodes.len().max(1) };
-        all.extend(nodes.step_by(step).map(|node| (node, pair[0].1)));
-    }
-    all.extend(cuts.last());
-    all
-}
-
-/// Whether the last work before a node had yet to end at `time`.
-fn is_pending(graph: &Graph<'_>, node: usize, time: Ns) -> bool {
-    let earlier = &graph.submitted[graph.op_positions(0..node)];
-    earlier.last().is_some_and(|&op| graph.trace.ops[op].end > time)
-}
-
-fn size(graph: &Graph<'_>, nodes: Range<usize>) -> usize {
-    nodes.len() + graph.op_positions(nodes).len()
 }
 
 /// The first call from a time on.
@@ -338,7 +188,7 @@ pub(super) fn node_at(graph: &Graph<'_>, time: Ns) -> usize {
 }
 
 /// When the first and the last of some calls were made.
-fn issued_between(graph: &Graph<'_>, nodes: Range<usize>) -> Interval {
+pub(super) fn issued_between(graph: &Graph<'_>, nodes: Range<usize>) -> Interval {
     let start = |node: usize| graph.times(HostId::new(node)).start;
     (start(nodes.start), start(nodes.end.min(graph.nodes.len()) - 1))
 }

@@ -139,6 +139,12 @@ impl Job {
         self.span() / Self { fault, ..*self }.span()
     }
 
+    /// The same for a step in the midst of a long run.
+    pub fn steady_gain(&self) -> f64 {
+        let four_steps = |job: Self| Self { steps: 8, ..job }.span() - Self { steps: 4, ..job }.span();
+        four_steps(*self) / four_steps(Self { fault: Fault::None, ..*self })
+    }
+
     /// Writes `rankN.json` for each rank, and gives the count of operations.
     pub fn write(&self, folder: &Path) -> usize {
         fs::create_dir_all(folder).unwrap();

@@ -87,6 +87,26 @@ fn so_it_is_where_each_trace_covers_another_stretch_and_sends_end_early() {
 }
 
 #[test]
+fn a_gain_does_not_depend_on_where_traces_or_stretches_are_cut() {
+    let pipeline = Job {
+        tensor: 2,
+        stages: 4,
+        fault: Fault::Host { rank: 1, time: 30_000.0 },
+        ..Job::data_parallel(7, 2)
+    };
+    let short = Job { steps: 7, cut: 40_000.0, ..pipeline };
+    let long = Job { steps: 16, layers: 4, kernels_per_layer: 11, ..pipeline };
+    for job in [short, long] {
+        let predicted = gain(&analyzed(&job), "host_work");
+        assert!(
+            (predicted / job.steady_gain() - 1.0).abs() < 0.03,
+            "{job:?}: {predicted} for {}",
+            job.steady_gain()
+        );
+    }
+}
+
+#[test]
 fn a_straggler_that_moves_from_rank_to_rank_gets_its_whole_gain() {
     for job in jobs(300, |_, _| Fault::MovingHost { time: 12_000.0 }).iter().filter(|job| job.ranks() <= 16) {
         assert_gain(job, &analyzed(job), "host_work");

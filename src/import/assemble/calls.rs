@@ -100,7 +100,14 @@ impl HostCalls {
         }
 
         by_correlation.sort_by_key(|&(correlation, _)| correlation);
-        calls.submitters = recording.ops.iter().map(|op| calls.submitter_of(op, &by_correlation)).collect();
+        let mut last_found = FxHashMap::default();
+        let submitter = |op: &RawOp| {
+            let correlation = (op.process(), op.correlation?);
+            let at = last_found.entry(op.process()).or_default();
+            *at = first_from(&by_correlation, correlation, *at);
+            calls.submitter_of(op, correlation, &by_correlation[*at..])
+        };
+        calls.submitters = recording.ops.iter().map(submitter).collect();
         for (op, call) in recording.ops.iter().zip(&calls.submitters) {
             if let Some(call) = *call {
                 calls.list[call].submitted = Some(op.kind);
@@ -121,9 +128,12 @@ impl HostCalls {
     }
 
     /// The call that submitted `op`, unless their times are too far apart for that.
-    fn submitter_of(&self, op: &RawOp, by_correlation: &[((i64, i64), HostCallId)]) -> Option<HostCallId> {
-        let correlation = (op.process(), op.correlation?);
-        let later = &by_correlation[by_correlation.partition_point(|&(other, _)| other < correlation)..];
+    fn submitter_of(
+        &self,
+        op: &RawOp,
+        correlation: Correlation,
+        later: &[(Correlation, HostCallId)],
+    ) -> Option<HostCallId> {
         let mut sharing = later
             .iter()
             .take_while(|&&(other, _)| other == correlation)
@@ -149,6 +159,19 @@ impl HostCalls {
             since = since.min(self.list[previous].raw.time.1);
         }
         loading_within(loads, call.raw.thread, (since, end))
+    }
+}
+
+/// With its process.
+type Correlation = (i64, i64);
+
+/// The position of the first call whose correlation is not less. That is mostly just after the last one found.
+fn first_from(sorted: &[(Correlation, HostCallId)], wanted: Correlation, last_found: usize) -> usize {
+    let is_less = |&(other, _): &(Correlation, HostCallId)| other < wanted;
+    let near = &sorted[last_found..sorted.len().min(last_found + MOST_SHARING)];
+    match near.partition_point(is_less) {
+        within if 0 < within && within < near.len() => last_found + within,
+        _ => sorted.partition_point(is_less),
     }
 }
 

@@ -106,6 +106,9 @@ impl<'a> Signs<'a> {
             trace.names.iter().map(|name| places.contains(&Some(name))).collect();
         let mut is_launched = IdVec::<NameId, bool>::filled(false, trace.names.len());
         for op in trace.ops.iter().filter(|op| op.is_kernel()) {
+            if is_launched[op.name] {
+                continue;
+            }
             let place = op.place.or_else(|| trace.call(op)?.place);
             is_launched[op.name] |= place.map_or_else(|| places.contains(&None), |place| is_wanted[place]);
         }
