@@ -225,3 +225,23 @@ fn a_count_stands_for_the_loop_that_it_interrupts_and_no_other() {
     // Counting is taken to cost the most that it can, 2 µs a launch.
     assert_near(report["replay"]["baseline_span_us"].as_f64().unwrap(), 400_000.0 + 3.0 * 130_000.0, 0.03);
 }
+
+#[test]
+fn a_launch_that_comes_twice_in_a_step_marks_it_once() {
+    for steps in [40, 41] {
+        let run = looping(steps, |run, _| {
+            for (kernel, place) in [
+                ("fft", "t.cu:8"),
+                ("fft", "t.cu:8"),
+                ("filter", "t.cu:9"),
+                ("fft", "t.cu:10"),
+                ("fft", "t.cu:10"),
+                ("copy", "t.cu:11"),
+                ("copy", "t.cu:11"),
+            ] {
+                run.launch(Launch { place, ..launch(kernel, 100) });
+            }
+        });
+        assert_near(run.report()["step_us"].as_f64().unwrap(), 707.0, 0.02);
+    }
+}

@@ -132,7 +132,7 @@ pub fn steps(forecast: &Forecast) -> String {
     let unprofiled = forecast.baseline_ns + forecast.idle_ns.unwrap_or(0);
     let mut cost = String::new();
     if (forecast.traced_ns - unprofiled) as f64 >= LEAST_COST * forecast.traced_ns as f64 {
-        cost = format!(" ({} without the profiler's cost)", scale.time(unprofiled));
+        cost = format!(" ({} without the cost of tracing)", scale.time(unprofiled));
     }
     let span = show_time(forecast.traced_ns);
     let mut text = match (scale.unit, forecast.main_phase()) {

@@ -274,7 +274,7 @@ pub fn basis(forecast: &Forecast) -> String {
     }
     if forecast.host_times == HostTimes::Corrected && forecast.path.is_empty() {
         sentences
-            .push(format!("Without the profiler's cost the span is {}.", show_time(forecast.baseline_ns)));
+            .push(format!("Without the cost of tracing the span is {}.", show_time(forecast.baseline_ns)));
     }
 
     let mut figures = Vec::new();

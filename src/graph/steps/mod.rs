@@ -1,36 +1,29 @@
 //! Finds what a program repeats: its steps, the phases that they form, and its set-up.
 //!
-//! Each launch is known by its kernel and its line. One that comes at regular distances is an *anchor*, and a
-//! step runs from one of its launches to the next. Loops nest, so there are anchors of several distances: a
-//! layer, a step, a log line now and then. The step is the innermost of those that is a loop of the program's
-//! own. What its anchor does not cover is searched again.
+//! The [`launches`] are searched for the one of their [`anchors`] that marks a step. What that does not cover is
+//! searched again.
 
-use std::ops::Range;
+mod anchors;
+mod launches;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::{
+    anchors::{FEWEST_STEPS, anchors, choose, last_step_end, runs},
+    launches::{Launch, launches},
+};
 use super::{account::Phase, link::threads::Turns};
 use crate::{
-    base::{
-        ids::{Id, IdVec},
-        quantile::median_time,
-        units::Ns,
-    },
+    base::{quantile::median_time, units::Ns},
     trace::{
-        CallId, CallKind, Direction, NameId, Op, OpKind, ProcessId, ThreadId, Trace,
+        ProcessId, ThreadId, Trace,
         intervals::{self, Interval, Intervals},
     },
 };
 
-/// Fewer repeats may be chance.
-const FEWEST_STEPS: usize = 3;
-/// A stretch of this many steps' launches without a regular step may hold another phase.
-const STEPS_IN_HOLE: usize = 4;
 /// No more loops are looked for, and no deeper, which keeps the cost linear.
 const MOST_LOOPS: usize = 1000;
 const DEEPEST_SEARCH: usize = 12;
-/// An outer loop is the step if it has one launch in this many to itself.
-const OUTER_PART: usize = 10;
 /// A loop that takes less than one part in this many of all the loops' time, or of their launches, is minor.
 const MINOR_PART: Ns = 50;
 /// A step is slow if it takes this many times the median.
@@ -41,27 +34,6 @@ const WARM_UP_PART: usize = 4;
 const MOST_WARM_UP_STEPS: usize = 3;
 /// The phases stand for the run only if they have one part in this many of its kernels' time.
 const SMALLEST_PART: Ns = 3;
-
-/// A call that submitted work, with what its thread did since the last one.
-#[derive(Clone, Copy)]
-struct Launch {
-    call: Option<CallId>,
-    issued: Ns,
-    /// When its work ran.
-    time: Interval,
-    thread: ThreadId,
-    /// The same for launches of the same thing from the same place.
-    kind: u32,
-    /// The program's own line or range, and not a framework's operator.
-    place: Option<NameId>,
-    is_kernel: bool,
-    /// It takes input from the host, or follows a wait for the GPU.
-    meets_host: bool,
-    is_first_of_kernel: bool,
-    follows_alloc: bool,
-    follows_free: bool,
-    follows_load: bool,
-}
 
 /// One phase.
 #[derive(Clone)]
@@ -235,101 +207,6 @@ fn counted_in(trace: &Trace, (from, to): Interval) -> (f64, Ns) {
     (counted.map(|counted| counted.launches as f64).sum(), pauses.map(|pause| pause.end - pause.start).sum())
 }
 
-/// In the order in which they were issued.
-fn launches(trace: &Trace) -> Vec<Launch> {
-    let mut kinds = FxHashMap::default();
-    let mut seen_kernels = IdVec::<NameId, bool>::filled(false, trace.names.len());
-    let mut by_call = IdVec::<CallId, u32>::filled(u32::MAX, trace.calls.len());
-    let mut launches: Vec<Launch> = Vec::with_capacity(trace.ops.len());
-    for op in &trace.ops {
-        let is_first_of_kernel = op.is_kernel() && !std::mem::replace(&mut seen_kernels[op.name], true);
-        if let Some(known) = op.call.and_then(|call| launches.get_mut(by_call[call] as usize)) {
-            known.time.1 = known.time.1.max(op.end);
-            known.is_kernel |= op.is_kernel();
-            continue;
-        }
-        if let Some(call) = op.call {
-            by_call[call] = launches.len() as u32;
-        }
-        let place = trace.call(op).and_then(|call| call.place);
-        let next = kinds.len() as u32;
-        let kind = *kinds.entry((op.name, op.kind, place)).or_insert(next);
-        launches.push(Launch { is_first_of_kernel, ..launch_of(trace, op, kind) });
-    }
-
-    // Whether each thread has waited, allocated, freed or loaded since its last launch.
-    let mut since = IdVec::<ThreadId, [bool; 4]>::filled([false; 4], trace.threads.len());
-    for (id, call) in trace.calls.with_ids() {
-        let [waited, allocated, freed, loaded] = &mut since[call.thread];
-        *waited |= matches!(call.kind, CallKind::Sync | CallKind::BlockingCopy);
-        *allocated |= call.kind == CallKind::Alloc;
-        *freed |= call.kind == CallKind::Free;
-        *loaded |= call.kind == CallKind::Load;
-        if let Some(launch) = launches.get_mut(by_call[id] as usize) {
-            let [waited, allocated, freed, loaded] = std::mem::take(&mut since[call.thread]);
-            launch.meets_host |= waited;
-            (launch.follows_alloc, launch.follows_free, launch.follows_load) = (allocated, freed, loaded);
-        }
-    }
-    launches.sort_by_key(|launch| launch.issued);
-    launches
-}
-
-fn launch_of(trace: &Trace, op: &Op, kind: u32) -> Launch {
-    let call = trace.call(op);
-    Launch {
-        call: op.call,
-        issued: trace.issued(op),
-        time: op.interval(),
-        thread: call.map_or(ThreadId::FIRST, |call| call.thread),
-        kind,
-        place: call.and_then(|call| call.place.filter(|_| call.place != call.inside)),
-        is_kernel: op.is_kernel(),
-        meets_host: matches!(op.kind, OpKind::Copy { direction: Direction::H2d, .. }),
-        is_first_of_kernel: false,
-        follows_alloc: false,
-        follows_free: false,
-        follows_load: false,
-    }
-}
-
-/// A kind of launch that recurs.
-struct Anchor {
-    kind: u32,
-    positions: Vec<usize>,
-    /// The median number of launches from one to the next.
-    distance: usize,
-    /// How many launches lie in steps of about that distance, and from where to where.
-    covered: usize,
-    extent: Range<usize>,
-}
-
-impl Anchor {
-    fn new(kind: u32, positions: Vec<usize>) -> Option<Self> {
-        let distances = positions.windows(2).map(|pair| (pair[1] - pair[0]) as Ns).collect();
-        let distance = median_time(distances)? as usize;
-        let mut anchor = Self { kind, positions, distance, covered: distance, extent: 0..0 };
-        let regular: Vec<&[usize]> =
-            anchor.positions.windows(2).filter(|pair| anchor.is_regular(pair)).collect();
-        let (extent, count) = (regular.first()?[0]..regular.last()?[1] + distance, regular.len());
-        anchor.covered += regular.iter().map(|pair| pair[1] - pair[0]).sum::<usize>();
-        anchor.extent = extent;
-        (count + 1 >= FEWEST_STEPS).then_some(anchor)
-    }
-
-    fn is_regular(&self, pair: &[usize]) -> bool {
-        let distance = pair[1] - pair[0];
-        3 * distance >= 2 * self.distance && 2 * distance <= 3 * self.distance + 1
-    }
-
-    /// Whether this is of a loop around most of `inner`'s.
-    fn encloses(&self, inner: &Self) -> bool {
-        let start = self.extent.start.saturating_sub(self.distance).max(inner.extent.start);
-        let shared = self.extent.end.min(inner.extent.end).saturating_sub(start);
-        2 * self.distance > 3 * inner.distance && 4 * shared >= 3 * inner.extent.len()
-    }
-}
-
 #[derive(Clone, Copy)]
 struct Length {
     time: Ns,
@@ -494,100 +371,6 @@ impl Finder<'_> {
             meets_host: 2 * count(|launch| launch.meets_host) >= starts.len(),
         })
     }
-}
-
-fn anchors(lane: &[Launch]) -> Vec<Anchor> {
-    let mut positions = FxHashMap::<u32, Vec<usize>>::default();
-    for (position, launch) in lane.iter().enumerate() {
-        positions.entry(launch.kind).or_default().push(position);
-    }
-    let mut anchors: Vec<Anchor> =
-        positions.into_iter().filter_map(|(kind, at)| Anchor::new(kind, at)).collect();
-    anchors.sort_by_key(|anchor| anchor.positions[0]);
-    anchors
-}
-
-/// From the innermost loop that covers much of the lane, outwards until one is a step.
-fn choose<'a>(anchors: &'a [Anchor], lane: &[Launch]) -> Option<&'a Anchor> {
-    let most = anchors.iter().map(|anchor| anchor.covered).max()?;
-    let candidates: Vec<&Anchor> = anchors.iter().filter(|anchor| 2 * anchor.covered >= most).collect();
-    let mut inner = best_of_innermost(candidates.iter().copied())?;
-    while let Some(outer) =
-        best_of_innermost(candidates.iter().copied().filter(|outer| outer.encloses(inner)))
-    {
-        if is_step(inner, outer, anchors, lane) {
-            break;
-        }
-        inner = outer;
-    }
-    Some(inner)
-}
-
-/// Of the anchors of the least distance, those of one phase cover alike, and a launch that several phases have
-/// covers more. This is the first anchor of the greatest phase, so its steps begin where the program's do.
-fn best_of_innermost<'a>(anchors: impl Iterator<Item = &'a Anchor> + Clone) -> Option<&'a Anchor> {
-    let least = anchors.clone().map(|anchor| anchor.distance).min()?;
-    let mut level: Vec<&Anchor> = anchors.filter(|anchor| 2 * anchor.distance <= 3 * least).collect();
-    level.sort_by_key(|anchor| anchor.covered);
-    let alike = level.chunk_by(|a, b| 20 * a.covered >= 19 * b.covered);
-    let phase = alike.max_by_key(|alike| alike.iter().map(|anchor| anchor.covered).sum::<usize>())?;
-    phase.iter().copied().min_by_key(|anchor| anchor.extent.start)
-}
-
-/// A loop of the program's own goes through several of its lines. It is the step, and not a part of one, if the
-/// loop around it adds little: a log line, or anything that is rare beside steps that each meet the host.
-fn is_step(inner: &Anchor, outer: &Anchor, anchors: &[Anchor], lane: &[Launch]) -> bool {
-    let steps: Vec<&[Launch]> = inner
-        .positions
-        .windows(2)
-        .filter(|pair| inner.is_regular(pair))
-        .map(|pair| &lane[pair[0]..pair[1]])
-        .collect();
-    let in_most =
-        |holds: fn(&[Launch]) -> bool| 4 * steps.iter().filter(|step| holds(step)).count() >= 3 * steps.len();
-    let has_several_places = in_most(|step| step.iter().any(|launch| launch.place != step[0].place));
-    let meets_host = in_most(|step| step.iter().any(|launch| launch.meets_host));
-
-    let added = anchors.iter().filter(|anchor| anchor.encloses(inner) && !anchor.encloses(outer));
-    let added_kernels = added.clone().filter(|anchor| lane[anchor.positions[0]].is_kernel).count();
-    let adds_much = OUTER_PART * added.count() >= outer.distance;
-    let is_rarely_interrupted = inner.distance > 1 && outer.distance >= OUTER_PART * inner.distance;
-    if meets_host && !has_several_places {
-        return is_rarely_interrupted && added_kernels < 2;
-    }
-    has_several_places && !adds_much && (meets_host || added_kernels < 2)
-}
-
-/// The anchor's positions, cut where a long stretch has no regular step.
-fn runs(anchor: &Anchor) -> Vec<Vec<usize>> {
-    let mut runs: Vec<Vec<usize>> = Vec::new();
-    let mut last_regular = None;
-    for (index, pair) in anchor.positions.windows(2).enumerate().filter(|(_, pair)| anchor.is_regular(pair)) {
-        match (runs.last_mut(), last_regular) {
-            (Some(run), Some(last))
-                if pair[0] - anchor.positions[last] <= STEPS_IN_HOLE * anchor.distance =>
-            {
-                run.extend(&anchor.positions[last + 1..=index + 1]);
-            }
-            _ => runs.push(pair.to_vec()),
-        }
-        last_regular = Some(index + 1);
-    }
-    runs.retain(|run| run.len() >= FEWEST_STEPS);
-    runs
-}
-
-/// The launches of a run. Its last step goes on for as long as it launches what the one before did, and is
-/// left out if that is not half of it.
-fn last_step_end(lane: &[Launch], anchors: &[Anchor], anchor: &Anchor, positions: &[usize]) -> Range<usize> {
-    let [.., before, last] = *positions else { return 0..0 };
-    let known: FxHashSet<u32> = lane[before..last].iter().map(|launch| launch.kind).collect();
-    let recurs = |launch: &Launch| anchors.iter().any(|anchor| anchor.kind == launch.kind);
-    let step = &lane[last..lane.len().min(last + anchor.distance.max(last - before))];
-    let own = step.iter().take_while(|launch| known.contains(&launch.kind) || !recurs(launch));
-    let length =
-        step[..own.count()].iter().rposition(|launch| known.contains(&launch.kind)).map_or(0, |at| at + 1);
-    positions[0]..if 2 * length >= anchor.distance { last + length } else { last }
 }
 
 /// Loading weights and filling them are loops too.
