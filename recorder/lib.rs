@@ -3,7 +3,7 @@
 //!
 //! The variables in [`variables`] choose one of two modes.
 //! - **Recording.** The driver loads the library through `CUDA_INJECTION64_PATH`. It follows the
-//!   program through CUPTI and NVTX, and writes the log that docs/record.md describes.
+//!   program through CUPTI and NVTX, and writes the log that docs/recorder.md describes.
 //! - **Timing jobs.** NVTX loads it through `NVTX_INJECTION64_PATH`, and CUPTI stays out. See [`jobs`].
 //!
 //! It is a guest. It prints nothing, installs no signal handler, takes no lock of the program's, reads no

@@ -1,4 +1,4 @@
-//! A process's log: one record a line, as docs/record.md describes.
+//! A process's log: one record a line, as docs/recorder.md describes.
 
 use std::{
     env,

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the catalogue on this GPU while it stands in for older GPUs and slower hosts; see docs/gpus.md.
+# Checks the catalogue on this GPU while it stands in for older GPUs and slower hosts; see docs/accuracy.md.
 # Usage: tools/stand-ins.sh BINARY OUT_DIR [STAND_IN…]
 # STAND_IN is sm_60, coarse_timer, slow_calls, 32_sms or none. The default is the first four.
 # TRIALS sets the trials for each case, and EXPERIMENTS names some in place of all.

@@ -1,4 +1,4 @@
-//! A saved trace's lines, read as docs/record.md describes them.
+//! A saved trace's lines, read as docs/recorder.md describes them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 

@@ -1,4 +1,4 @@
-//! What `concbench record` saves: a record a line, as docs/record.md describes.
+//! What `concbench record` saves: a record a line, as docs/recorder.md describes.
 
 mod fields;
 mod graphs;
