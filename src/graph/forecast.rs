@@ -4,14 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     account::{Hint, Kind, Part, Phase},
-    fixes::Fix,
+    fixes::{Blocker, Fix},
+    hardware::{Rate, Source},
 };
-use crate::{
-    base::{
-        keyword::{Keyword, keywords},
-        units::Ns,
-    },
-    trace::Direction,
+use crate::base::{
+    keyword::{Keyword, keywords},
+    units::Ns,
 };
 
 /// A fix that gains less is not worth making.
@@ -74,40 +72,6 @@ pub struct Gain {
     pub blocked_by: Vec<Blocker>,
 }
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Blocker {
-    pub place: Option<String>,
-    /// The library function, or else the CUDA function or the kernel.
-    pub inside: Option<String>,
-    pub why: Obstacle,
-}
-
-keywords! {
-    /// What keeps a fix from being made: all but the last break the capture of a graph.
-    pub enum Obstacle {
-        Sync = "sync",
-        PageableCopy = "pageable_copy",
-        VaryingShapes = "varying_shapes",
-        NotCapturable = "not_capturable",
-        ReliesOnFence = "relies_on_fence",
-    }
-}
-
-impl Obstacle {
-    /// To follow the name of a place or a function.
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Sync => "waits for the GPU",
-            Self::PageableCopy => "copies pageable memory",
-            Self::VaryingShapes => "has shapes that vary from step to step",
-            Self::ReliesOnFence => {
-                "uploads data that only the default stream's fence keeps ahead of its kernels"
-            }
-            Self::NotCapturable => "makes a call that cannot be captured",
-        }
-    }
-}
-
 /// Calls of one function from one place, which a fix changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Site {
@@ -127,26 +91,6 @@ pub struct Site {
     pub count: usize,
     /// How long those calls, copies or stretches took in the trace. It is not what changing them gains.
     pub time_ns: Ns,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Rate {
-    pub direction: Direction,
-    pub gb_per_s: f64,
-    pub source: Source,
-}
-
-/// Where a figure of the hardware comes from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    Trace,
-    /// The profile of the GPU of this name.
-    Profile(String),
-    /// What is usual for GPUs of the traced one's generation.
-    Generation,
-    /// The trace does not say what the GPU is, so this one's profile stands in.
-    StandIn(String),
 }
 
 keywords! {

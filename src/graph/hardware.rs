@@ -1,7 +1,8 @@
 //! The figures of the traced GPU that a replay needs: from the trace where it shows them, or else from that
 //! GPU's profile.
 
-use super::forecast::{Rate, Source};
+use serde::{Deserialize, Serialize};
+
 use crate::{
     base::{
         quantile::median,
@@ -79,4 +80,24 @@ fn pinned_rate(trace: &Trace, direction: Direction) -> Option<f64> {
         }
     }
     median(&mut rates)
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Rate {
+    pub direction: Direction,
+    pub gb_per_s: f64,
+    pub source: Source,
+}
+
+/// Where a figure of the hardware comes from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Trace,
+    /// The profile of the GPU of this name.
+    Profile(String),
+    /// What is usual for GPUs of the traced one's generation.
+    Generation,
+    /// The trace does not say what the GPU is, so this one's profile stands in.
+    StandIn(String),
 }

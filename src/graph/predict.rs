@@ -9,8 +9,8 @@ use super::{
     causes,
     close_up::{self, CloseUp},
     fixes::{self, Changed, Fix},
-    forecast::{Forecast, Gain, Rate, Site, WORTH_MAKING},
-    hardware::Hardware,
+    forecast::{Forecast, Gain, Site, WORTH_MAKING},
+    hardware::{Hardware, Rate},
     hints,
     link::Graph,
     link::HostId,
@@ -196,7 +196,7 @@ fn gains(
         let readings = other_gains.iter().filter_map(|gains| gains[index]);
         let (least, most) =
             readings.fold((gain, gain), |(least, most), other| (other.min(least), other.max(most)));
-        let blocked_by = if can_be_blocked { fixes::blockers(&fixes, replay) } else { Vec::new() };
+        let blocked_by = if can_be_blocked { replay.blockers(&fixes) } else { Vec::new() };
         gains.push(Gain { fixes, gain: tidy(gain), span_ns, range: Some(widened(least, most)), blocked_by });
     }
     gains.sort_by_key(|gain| gain.span_ns);

@@ -4,7 +4,7 @@
 use std::{collections::BTreeSet, fmt};
 
 use super::{
-    fixes::{self, Changed, Fix},
+    fixes::{self, Blocker, Changed, Fix},
     forecast::HostTimes,
     link::{
         gaps::{Label, Split},
@@ -163,6 +163,13 @@ impl<'a> Replay<'a> {
     pub fn span_with(&self, fixes: &[Fix]) -> Option<Ns> {
         let paused = if fixes.contains(&Fix::HostWork) { 0 } else { self.pauses.work };
         Some(self.span_after(|timings| fixes::make_all(fixes, self.basis, timings))?.round() as Ns + paused)
+    }
+
+    /// What would keep these fixes from being made together, in the stretch that stands for most of the work.
+    pub fn blockers(&self, fixes: &[Fix]) -> Vec<Blocker> {
+        let all = self.timings.iter().zip(self.weights());
+        let heaviest = all.max_by_key(|(timings, weight)| (timings.ops.len() as f64 * weight) as u64);
+        heaviest.map_or_else(Vec::new, |(timings, _)| fixes::blockers(fixes, self.basis, timings))
     }
 
     /// The pauses between bursts, as what `host_work` takes away.

@@ -6,9 +6,9 @@ use std::{collections::HashMap, ops::Range};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    fixes::{SetUpCall, repeated_set_up},
     hardware::Hardware,
     link::{Graph, HostId, Typical, Wait, tolerances::JITTER},
+    set_up::{SetUpCall, repeated_set_up},
     sharing::{self, Resources, Traced, Uses},
     stream_order::{self, StreamRole},
     stretches::Stretch,

@@ -8,7 +8,6 @@ use std::ops::Range;
 use super::{
     link::{Graph, HostId},
     steps::Steps,
-    timings::NEVER,
 };
 use crate::{
     base::{ids::Id, units::Ns},
@@ -18,6 +17,8 @@ use crate::{
     },
 };
 
+/// Its length does not overflow.
+const ALL_TIME: Interval = (Ns::MIN / 4, Ns::MAX / 4);
 /// A count tells a pace if it lasts one part in this many of the burst before it.
 const SHORTEST_COUNT: Ns = 10;
 
@@ -55,7 +56,7 @@ impl Window {
         let mut window = Self { parts: Vec::new(), pauses: Vec::new(), steps };
         match window.steps.issued().filter(|_| window.steps.set_up.is_some()) {
             Some(issued) => issued.parts().iter().for_each(|&time| window.add_bursts(graph, time)),
-            None => window.add_bursts(graph, (NEVER, -NEVER)),
+            None => window.add_bursts(graph, ALL_TIME),
         }
         window
     }

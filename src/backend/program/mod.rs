@@ -10,6 +10,7 @@ pub mod recording;
 mod remarks;
 mod run;
 pub mod running;
+pub mod settings;
 pub mod timing;
 #[path = "../../../recorder/variables.rs"]
 #[allow(dead_code, reason = "the library reads them all, and each mode here sets its own")]

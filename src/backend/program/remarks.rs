@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{run::Measured, timing::DEFAULT_RUNS};
+use super::{run::Measured, settings::DEFAULT_RUNS};
 use crate::{
     backend::gpu,
     base::quantile::median,

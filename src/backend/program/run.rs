@@ -14,8 +14,8 @@ use tempfile::TempDir;
 use super::{
     copies::{Copies, Ending},
     jobs::{self, Job, Tally},
-    library::NVTX_INJECTION,
-    timing::{Gpu, Programs},
+    library::{Library, NVTX_INJECTION},
+    settings::{Gpu, Settings},
     variables,
 };
 use crate::{
@@ -35,14 +35,22 @@ const LOOK_EVERY: Duration = Duration::from_millis(100);
 /// Copies that have waited this long for another are worth a word.
 const LONG_WAIT: Duration = Duration::from_secs(60);
 
+/// What all the runs share.
+pub struct Bench {
+    pub settings: Settings,
+    pub gpu: Option<Gpu>,
+    /// It is there if jobs are ranges.
+    pub library: Option<Library>,
+}
+
 /// What one run gave.
 pub struct Measured {
     pub tally: Tally,
     pub throttled_by: Option<&'static str>,
 }
 
-pub fn run(programs: &Programs, plan: &Plan) -> Result<Measured, Stop> {
-    let mut run = Run::new(programs, plan)?;
+pub fn run(bench: &Bench, plan: &Plan) -> Result<Measured, Stop> {
+    let mut run = Run::new(bench, plan)?;
     let endings = run.start().and_then(|()| run.watch());
     run.stop();
     let endings = endings?;
@@ -56,7 +64,7 @@ pub fn run(programs: &Programs, plan: &Plan) -> Result<Measured, Stop> {
 }
 
 struct Run<'a> {
-    programs: &'a Programs,
+    bench: &'a Bench,
     plan: &'a Plan,
     copies: Copies,
     /// Each run has its own, so that no server holds the GPU while other cases run.
@@ -72,11 +80,11 @@ struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    fn new(programs: &'a Programs, plan: &'a Plan) -> Result<Self, Stop> {
-        let memory_before = programs.gpu.as_ref().and_then(Gpu::memory_used);
-        let daemon = if plan.environment.mps { Some(start_daemon(programs)?) } else { None };
+    fn new(bench: &'a Bench, plan: &'a Plan) -> Result<Self, Stop> {
+        let memory_before = bench.gpu.as_ref().and_then(Gpu::memory_used);
+        let daemon = if plan.environment.mps { Some(start_daemon(bench)?) } else { None };
         Ok(Self {
-            programs,
+            bench,
             plan,
             copies: Copies::new(),
             daemon,
@@ -102,7 +110,7 @@ impl<'a> Run<'a> {
     }
 
     fn start(&mut self) -> Result<(), Stop> {
-        if self.programs.settings.range.is_some() {
+        if self.bench.settings.range.is_some() {
             self.gate = Some(locked(&self.gate_path()).map_err(no_files)?);
         }
         for copy in 0..self.count() {
@@ -117,13 +125,13 @@ impl<'a> Run<'a> {
     }
 
     fn command(&self, copy: usize) -> Result<Command, Stop> {
-        let settings = &self.programs.settings;
+        let settings = &self.bench.settings;
         let words = settings.command.fill(&self.plan.program_copies[copy].params);
         let words = words.map_err(|error| Stop::Failed(error.to_string()))?;
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).envs(&self.plan.environment.variables);
 
-        if let (Some(range), Some(library)) = (&settings.range, &self.programs.library) {
+        if let (Some(range), Some(library)) = (&settings.range, &self.bench.library) {
             command.env(NVTX_INJECTION, library.path()).env(variables::JOBS_RANGE, range);
             command
                 .env(variables::JOBS_FOLDER, self.logs_of(copy))
@@ -164,7 +172,7 @@ impl<'a> Run<'a> {
                 looked = Instant::now();
                 self.gate = None;
             } else if waiting > 0 && tell_after.take_if(|wait| began.elapsed() > *wait).is_some() {
-                let tell = self.programs.settings.tell;
+                let tell = self.bench.settings.tell;
                 tell(&format!("only {waiting} of {} copies have reached their first job", self.count()));
             }
             if looked.elapsed() > LOOK_EVERY {
@@ -179,7 +187,7 @@ impl<'a> Run<'a> {
         if os::interrupted().is_some() {
             return Err(Stop::Abandoned);
         }
-        match self.programs.settings.timeout {
+        match self.bench.settings.timeout {
             Some(timeout) if began.elapsed() > timeout => {
                 Err(Stop::Failed(format!("the program was still running after the --timeout of {timeout:?}")))
             }
@@ -191,7 +199,7 @@ impl<'a> Run<'a> {
         if let Some(failure) = ending.failure() {
             return Err(Stop::Failed(format!("the program {failure}")));
         }
-        match &self.programs.settings.range {
+        match &self.bench.settings.range {
             Some(range) if !self.has_reached_gate(ending.copy) => Err(no_range(range)),
             _ => Ok(()),
         }
@@ -209,7 +217,7 @@ impl<'a> Run<'a> {
     }
 
     fn look(&mut self) {
-        if let Some(gpu) = &self.programs.gpu {
+        if let Some(gpu) = &self.bench.gpu {
             self.most_memory = self.most_memory.max(gpu.memory_used());
             self.throttled_by = self.throttled_by.or_else(|| gpu.throttling());
         }
@@ -225,7 +233,7 @@ impl<'a> Run<'a> {
         if let Some(daemon) = &self.daemon
             && !self.copies.release_from(daemon)
         {
-            let tell = self.programs.settings.tell;
+            let tell = self.bench.settings.tell;
             tell("the MPS server would not stop the program, so it may end by itself; an interrupt kills it");
             self.gate = None;
             self.copies.outwait();
@@ -247,7 +255,7 @@ impl<'a> Run<'a> {
     }
 
     fn tally(&self, endings: &[Ending]) -> Result<Tally, Stop> {
-        let tally = match &self.programs.settings.range {
+        let tally = match &self.bench.settings.range {
             Some(range) => jobs::tally_ranges(&self.ranges(range)?),
             None => jobs::tally_processes(&endings.iter().map(whole_process).collect::<Vec<_>>()),
         };
@@ -269,12 +277,12 @@ impl<'a> Run<'a> {
     }
 }
 
-fn start_daemon(programs: &Programs) -> Result<Daemon, Stop> {
-    if programs.gpu.is_none() {
+fn start_daemon(bench: &Bench) -> Result<Daemon, Stop> {
+    if bench.gpu.is_none() {
         return Err(Stop::Skipped("MPS needs a GPU".to_owned()));
     }
     let daemon = Daemon::start(None).map_err(|why| Stop::Skipped(format!("MPS failed at {why}")))?;
-    if programs.settings.range.is_none() {
+    if bench.settings.range.is_none() {
         // Start-up is timed, and in real use the server is there before its clients.
         daemon.start_server();
     }

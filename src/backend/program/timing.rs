@@ -1,21 +1,18 @@
 //! Measuring the cases of an experiment whose workload is the user's program. A trial is a fresh run.
 
-use std::time::Duration;
-
 use super::{
-    command::Template,
     library::Library,
     remarks::{self, Conditions},
-    run::{self, Measured},
+    run::{self, Bench, Measured},
+    settings::{DEFAULT_RUNS, Gpu, Settings},
 };
 use crate::{
-    backend::gpu::{Monitor, Session, inherited_variables},
+    backend::gpu::inherited_variables,
     base::{
         error::Result,
         os,
         units::{count, significant},
     },
-    cuda::DeviceInfo,
     hardware::{device::DeviceProps, machine::Machine},
     measure::{
         self, Provenance, Samples, StoppingRule, TrialSource,
@@ -26,56 +23,10 @@ use crate::{
     trace::{Cause, Trace},
 };
 
-/// The fewest that have a median and a spread.
-pub const DEFAULT_RUNS: usize = 3;
 const NO_GPU: &str = "no GPU";
 
-pub struct Settings {
-    pub command: Template,
-    /// The name of the NVTX ranges that are jobs. With none, a whole process is one.
-    pub range: Option<String>,
-    pub runs: usize,
-    pub device: Option<u32>,
-    /// For one run.
-    pub timeout: Option<Duration>,
-    /// Takes a line of progress.
-    pub tell: fn(&str),
-}
-
-/// The GPU that the program uses. concbench holds no context on it, and only watches.
-pub struct Gpu {
-    info: DeviceInfo,
-    machine: Machine,
-    provenance: Provenance,
-    monitor: Monitor,
-}
-
-impl Gpu {
-    /// Ends the session's worker, whose context would take memory and, in exclusive mode, the GPU.
-    pub fn new(session: Session) -> Self {
-        let provenance = Provenance { timer_tick_ns: None, ..session.provenance() };
-        Self {
-            info: session.info().clone(),
-            machine: session.machine(),
-            provenance,
-            monitor: session.into_monitor(),
-        }
-    }
-
-    pub(super) fn memory_used(&self) -> Option<u64> {
-        self.monitor.memory_used(&self.info.bus)
-    }
-
-    pub(super) fn throttling(&self) -> Option<&'static str> {
-        self.monitor.throttling(&self.info.bus)
-    }
-}
-
 pub struct Programs {
-    pub settings: Settings,
-    pub(super) gpu: Option<Gpu>,
-    /// It is there if jobs are ranges.
-    pub(super) library: Option<Library>,
+    bench: Bench,
     /// What cases are planned for where there is no GPU.
     assumed: Machine,
 }
@@ -84,7 +35,11 @@ impl Programs {
     /// Interrupts must be being caught.
     pub fn new(settings: Settings, gpu: Option<Gpu>, assumed: Machine) -> Result<Self> {
         let library = if settings.range.is_some() { Some(Library::unpack()?) } else { None };
-        Ok(Self { settings, gpu, library, assumed })
+        Ok(Self { bench: Bench { settings, gpu, library }, assumed })
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.bench.settings
     }
 
     pub fn device(&self) -> &DeviceProps {
@@ -92,15 +47,15 @@ impl Programs {
     }
 
     pub fn machine(&self) -> &Machine {
-        self.gpu.as_ref().map_or(&self.assumed, |gpu| &gpu.machine)
+        self.bench.gpu.as_ref().map_or(&self.assumed, |gpu| &gpu.machine)
     }
 
     pub fn gpu_name(&self) -> &str {
-        self.gpu.as_ref().map_or(NO_GPU, |gpu| &gpu.info.name)
+        self.bench.gpu.as_ref().map_or(NO_GPU, |gpu| &gpu.info.name)
     }
 
     pub fn provenance(&self) -> Provenance {
-        match &self.gpu {
+        match &self.bench.gpu {
             Some(gpu) => gpu.provenance.clone(),
             None => Provenance {
                 device: NO_GPU.to_owned(),
@@ -114,8 +69,8 @@ impl Programs {
     pub fn measure(&self, plans: &[&Plan]) -> Vec<Outcome> {
         let conditions = self.conditions();
         let mut turns =
-            Turns { programs: self, plans, runs: plans.iter().map(|_| Vec::new()).collect(), round: 0 };
-        let samples = measure::interleave(&mut turns, StoppingRule::Exactly(self.settings.runs));
+            Turns { bench: &self.bench, plans, runs: plans.iter().map(|_| Vec::new()).collect(), round: 0 };
+        let samples = measure::interleave(&mut turns, StoppingRule::Exactly(self.bench.settings.runs));
 
         let mut outcomes = Vec::new();
         for ((samples, plan), runs) in samples.into_iter().zip(plans).zip(&turns.runs) {
@@ -125,7 +80,7 @@ impl Programs {
     }
 
     fn conditions(&self) -> Conditions {
-        let gpu = self.gpu.as_ref();
+        let gpu = self.bench.gpu.as_ref();
         Conditions {
             has_gpu: gpu.is_some(),
             has_foreign_mps: gpu.is_some_and(|gpu| gpu.info.mps == Some(true)),
@@ -137,7 +92,7 @@ impl Programs {
         let mut finished = Finished::new(samples.trials, samples.traces);
         finished.summary.cause = Cause::Unknown;
         spread_over_runs(&mut finished.summary);
-        let range = self.settings.range.as_deref();
+        let range = self.bench.settings.range.as_deref();
         finished.warnings = remarks::warnings(plan, runs, range.is_some(), conditions);
         finished.notes = remarks::notes(plan, range);
         finished
@@ -157,7 +112,7 @@ fn spread_over_runs(summary: &mut Summary) {
 }
 
 struct Turns<'a> {
-    programs: &'a Programs,
+    bench: &'a Bench,
     plans: &'a [&'a Plan],
     /// For each case.
     runs: Vec<Vec<Measured>>,
@@ -178,7 +133,7 @@ impl TrialSource for Turns<'_> {
         if os::interrupted().is_some() {
             return Err(Stop::Abandoned);
         }
-        let measured = run::run(self.programs, self.plans[case])?;
+        let measured = run::run(self.bench, self.plans[case])?;
         let metrics = measured.tally.metrics.clone();
         self.runs[case].push(measured);
         self.tell_progress(case, metrics[&Metric::Jobs]);
@@ -191,7 +146,7 @@ impl TrialSource for Turns<'_> {
 
 impl Turns<'_> {
     fn tell_progress(&self, case: usize, jobs_per_second: f64) {
-        let Settings { runs, tell, .. } = self.programs.settings;
+        let Settings { runs, tell, .. } = self.bench.settings;
         let plan = self.plans[case];
         tell(&format!(
             "run {} of {runs}, case {} of {} ({}{}): {} jobs a second",

@@ -12,7 +12,8 @@ use crate::{
         program::{
             command::Template,
             library,
-            timing::{DEFAULT_RUNS, Gpu, Programs, Settings},
+            settings::{DEFAULT_RUNS, Gpu, Settings},
+            timing::Programs,
         },
     },
     base::{
@@ -210,7 +211,7 @@ fn command_to_repeat(args: &Args, backend: &Backend, experiment: &Experiment) ->
                 command.option("--range", range);
             }
             command.flag("--");
-            for word in programs.settings.command.shown() {
+            for word in programs.settings().command.shown() {
                 command.word(&word);
             }
         }

@@ -1,16 +1,14 @@
 //! From a `.cu` file to a cubin.
 
-use std::path::Path;
+use std::{path::Path, sync::Arc};
 
 use encoding_rs::Encoding;
 
-use super::{
-    files::{Module, Refusal, Request},
-    headers::{Header, Options, includes},
-};
+use super::headers::{Header, Options, includes};
 use crate::{
+    base::error::Error,
     cuda::nvrtc::{Nvrtc, Unit, include_option},
-    kernels::image::{Image, cubin_entries},
+    kernels::image::{Entry, Image, cubin_entries},
 };
 
 /// The first errors are the ones to mend.
@@ -137,4 +135,37 @@ fn compiler_options(options: &Options, capability: u32) -> Vec<String> {
         all.push(format!("-arch=sm_{capability}"));
     }
     all
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Request {
+    /// As the experiment writes it.
+    pub file: String,
+    pub options: Vec<String>,
+    /// A template with its arguments.
+    pub instance: Option<String>,
+    pub capability: u32,
+}
+
+#[derive(Debug, Clone)]
+pub enum Module {
+    Ready { image: Image, entries: Arc<[Entry]> },
+    Uncompiled { why: String, may_have_shared: bool },
+}
+
+pub struct Refusal {
+    pub message: String,
+    pub help: String,
+}
+
+impl Refusal {
+    pub fn new(message: String, help: &str) -> Self {
+        Self { message, help: help.to_owned() }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::new(error.to_string(), "a kernel's file is found from the experiment's folder")
+    }
 }

@@ -3,7 +3,7 @@
 use super::{
     Surroundings,
     arguments::{Written, argument, check_arguments},
-    files::{Module, Request},
+    compile::{Module, Request},
 };
 use crate::{
     experiment::{

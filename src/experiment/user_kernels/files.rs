@@ -3,23 +3,22 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     path::{Path, PathBuf},
-    sync::{Arc, Mutex, MutexGuard},
+    sync::{Mutex, MutexGuard},
 };
 
 use flate2::Crc;
 
 use super::{
-    compile::compile,
+    compile::{Module, Refusal, Request, compile},
     headers::{Options, headers},
 };
 use crate::{
     base::{
-        error::Error,
         files,
         keyword::{Keyword, keywords},
     },
     experiment::limits,
-    kernels::image::{Entry, Image, cubin_entries, ptx_entries},
+    kernels::image::{Image, cubin_entries, ptx_entries},
 };
 
 keywords! {
@@ -49,39 +48,6 @@ struct Read {
     modules: HashMap<Request, Module>,
     /// For each file, its own checksum and its headers'. Other `options` can give it other headers.
     parts: BTreeMap<String, BTreeSet<u32>>,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub struct Request {
-    /// As the experiment writes it.
-    pub file: String,
-    pub options: Vec<String>,
-    /// A template with its arguments.
-    pub instance: Option<String>,
-    pub capability: u32,
-}
-
-#[derive(Debug, Clone)]
-pub enum Module {
-    Ready { image: Image, entries: Arc<[Entry]> },
-    Uncompiled { why: String, may_have_shared: bool },
-}
-
-pub struct Refusal {
-    pub message: String,
-    pub help: String,
-}
-
-impl Refusal {
-    pub fn new(message: String, help: &str) -> Self {
-        Self { message, help: help.to_owned() }
-    }
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::new(error.to_string(), "a kernel's file is found from the experiment's folder")
-    }
 }
 
 impl KernelFiles {

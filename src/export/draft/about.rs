@@ -2,10 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{file::Subject, script::Script};
+use super::script::Script;
 use crate::{
     backend::model::Profile,
     base::units::{Ns, show_time},
+    graph::{Forecast, Graph, Hardware},
+    stats::Summary,
     trace::{CallId, CallKind, Direction, Op, OpKind, Trace},
 };
 
@@ -103,4 +105,14 @@ fn has_copy_calls_with_no_op(trace: &Trace) -> bool {
         }
     }
     false
+}
+
+/// A trace, with what has been found out about it.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub graph: &'a Graph<'a>,
+    pub hardware: &'a Hardware,
+    pub summary: &'a Summary,
+    /// With none, no fix is tried.
+    pub forecast: Option<&'a Forecast>,
 }

@@ -1,7 +1,7 @@
 //! A draft's file, from its title to its variants.
 
 use super::{
-    about::about,
+    about::{Subject, about},
     kernels::Kernels,
     moves::SideStreams,
     peers,
@@ -11,28 +11,12 @@ use super::{
     variants::{self, Change, Variant},
     writer::Writer,
 };
-use crate::{
-    backend::model::Profile,
-    base::units::show_time,
-    graph::{Fix, Forecast, Graph, Hardware},
-    hardware::device::DeviceProps,
-    stats::Summary,
-};
+use crate::{backend::model::Profile, base::units::show_time, graph::Fix, hardware::device::DeviceProps};
 
 pub struct Draft {
     pub text: String,
     /// Their names.
     pub variants: Vec<String>,
-}
-
-/// A trace, with what has been found out about it.
-#[derive(Clone, Copy)]
-pub struct Subject<'a> {
-    pub graph: &'a Graph<'a>,
-    pub hardware: &'a Hardware,
-    pub summary: &'a Summary,
-    /// With none, no fix is tried.
-    pub forecast: Option<&'a Forecast>,
 }
 
 /// `device` is the traced GPU, and `profile` has the copy rates that size the stand-ins for peer copies.

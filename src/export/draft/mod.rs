@@ -23,8 +23,8 @@ mod writer;
 
 use std::path::Path;
 
+use about::Subject;
 pub use file::Draft;
-use file::Subject;
 
 use crate::{
     backend::model::Profile,

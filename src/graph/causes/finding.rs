@@ -12,7 +12,6 @@ use super::{
     attribute::Attribution,
     late::SharedLoss,
     loss::{Circumstance, Culprit, Evidence, Loss, PAGE, Stage},
-    precedence,
 };
 use crate::{
     base::{
@@ -121,7 +120,7 @@ pub fn findings(
     let least = if waits_are_free { WORTH_TELLING_IF_CONCURRENT } else { WORTH_TELLING };
     let mut ranked = worth_telling(findings, span, least);
     put_roots_first(activity.trace, &mut ranked, &by_cause);
-    precedence::put_before_events(&mut ranked, activity, &by_cause, span - busiest);
+    put_before_events(&mut ranked, activity, &by_cause, span - busiest);
 
     count_no_time_twice(activity.trace, &mut ranked, &by_cause);
     ranked.retain(|finding| share(finding.lost_ns, span) >= least / LESSER_CAUSES);
@@ -333,5 +332,28 @@ fn place(trace: &Trace, call: Option<CallId>) -> String {
     match call.and_then(|call| call.place.filter(|&place| place != call.name)) {
         Some(place) => format!(" ({})", trace.name(place)),
         None => String::new(),
+    }
+}
+
+/// If `event_wait` leads, puts before it the cause for which the busiest stream stood still for most of
+/// `slack`, its idle time. A stream that waits for the busiest one's results loses much time and lengthens nothing.
+fn put_before_events(
+    findings: &mut [Finding],
+    activity: &Activity<'_>,
+    losses: &BTreeMap<Cause, Vec<Loss>>,
+    slack: Ns,
+) {
+    if findings.first().is_none_or(|first| first.cause != Cause::EventWait) {
+        return;
+    }
+    let Some(busiest) = activity.streams.ids().max_by_key(|&id| activity.streams[id].length()) else {
+        return;
+    };
+    for (position, finding) in findings.iter().enumerate() {
+        let own = losses[&finding.cause].iter().filter(|loss| activity.trace.ops[loss.op].stream == busiest);
+        let lost = own.map(|loss| loss.time).collect::<Intervals>().length();
+        if 2 * lost > slack && 2 * finding.lost_ns > findings[0].lost_ns {
+            return findings[..=position].rotate_right(1);
+        }
     }
 }

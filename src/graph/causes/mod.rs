@@ -20,7 +20,6 @@ mod moment;
 mod own_time;
 mod placement;
 mod pools;
-mod precedence;
 mod resources;
 mod room;
 mod slower;

@@ -4,11 +4,10 @@ use std::{cmp::Reverse, mem, ops::Range};
 
 use rustc_hash::FxHashMap;
 
-use super::{Changed, Found, Rule, blocker, bus_direction};
+use super::{Blocker, Changed, Found, Obstacle, Rule, blocker, bus_direction};
 use crate::{
     base::{ids::IdVec, units::Ns},
     graph::{
-        forecast::{Blocker, Obstacle},
         link::tolerances::{JITTER, LEAST_ISSUING_LIMIT, LONG_SILENCE},
         timings::{Action, Awaits, Basis, CallTiming, NEVER, Timings},
     },

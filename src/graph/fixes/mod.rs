@@ -2,6 +2,7 @@
 
 mod balance;
 mod batch_copies;
+mod blocker;
 mod copy_stream;
 mod graph;
 mod host_work;
@@ -19,14 +20,12 @@ mod streams;
 mod warm_caches;
 
 pub use self::{
+    blocker::{Blocker, Obstacle},
     graph::{GRAPH_LAUNCH_IN_LAUNCHES, LEAST_KERNELS},
     host_work::reads_before_work,
-    reuse::{SetUpCall, repeated_set_up},
 };
 use super::{
-    forecast::{Blocker, Obstacle},
     path::Item,
-    replay::Replay,
     timings::{Basis, CallTiming, OpTiming, Timings},
 };
 use crate::{
@@ -146,20 +145,14 @@ pub fn make_all(fixes: &[Fix], basis: &Basis<'_>, timings: &mut Timings) {
 }
 
 /// What would keep these fixes from being made together.
-pub fn blockers(fixes: &[Fix], replay: &Replay<'_>) -> Vec<Blocker> {
-    let heaviest = replay
-        .timings
-        .iter()
-        .zip(replay.weights())
-        .max_by_key(|(all, weight)| (all.ops.len() as f64 * weight) as u64);
-    let Some((timings, _)) = heaviest else { return Vec::new() };
+pub fn blockers(fixes: &[Fix], basis: &Basis<'_>, timings: &Timings) -> Vec<Blocker> {
     let mut blockers = Vec::new();
     for (fix, find) in [(Fix::NonBlocking, non_blocking::blockers as Find), (Fix::Graph, graph::blockers)] {
         if fixes.contains(&fix) {
             let others: Vec<Fix> = fixes.iter().copied().filter(|&other| other != fix).collect();
             let mut timings = timings.clone();
-            make_all(&others, replay.basis, &mut timings);
-            blockers.extend(find(replay.basis, &timings));
+            make_all(&others, basis, &mut timings);
+            blockers.extend(find(basis, &timings));
         }
     }
     blockers

@@ -1,8 +1,7 @@
 //! `non_blocking`: the legacy stream no longer fences the others.
 
-use super::{Changed, Rule, blocker, bus_direction};
+use super::{Blocker, Changed, Obstacle, Rule, blocker, bus_direction};
 use crate::{
-    graph::forecast::{Blocker, Obstacle},
     graph::timings::{Action, Awaits, Basis, OpTiming, Timings},
     import::meanings,
     trace::{Cause, Direction, StreamKind},

@@ -2,17 +2,15 @@
 
 use std::mem;
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
 use super::{Changed, GRAPH_LAUNCH_IN_LAUNCHES, Rule, kind_of};
 use crate::{
-    base::{ids::IdVec, units::Ns},
+    base::units::Ns,
     graph::{
         path::Item,
         timings::{Basis, CallTiming, Timings},
     },
     import::meanings,
-    trace::{CallKind, NameId, Trace, intervals::length},
+    trace::{CallKind, NameId, intervals::length},
 };
 
 pub const RULE: Rule = Rule {
@@ -23,9 +21,6 @@ pub const RULE: Rule = Rule {
     edit,
 };
 
-/// What is done less often may be done for different things.
-const FEWEST_REPEATS: usize = 3;
-
 /// For each call, whether it makes or destroys something that could be kept, and does so again and again. Once
 /// a library's plan or handle is kept, all that its functions did is gone, their loads and frees too.
 pub fn is_in_set_up(basis: &Basis<'_>, timing: &CallTiming) -> bool {
@@ -33,32 +28,6 @@ pub fn is_in_set_up(basis: &Basis<'_>, timing: &CallTiming) -> bool {
         .call(timing)
         .is_some_and(|call| basis.repeated_set_up.contains(&(call.name, call.place, call.inside)))
 }
-
-/// The functions, with their places, of which that holds in a trace.
-pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
-    let sets_up: IdVec<NameId, bool> = trace.names.iter().map(|name| meanings::sets_up(name)).collect();
-    let mut counts = FxHashMap::<SetUpCall, usize>::default();
-    for call in &trace.calls {
-        let is_set_up = matches!(call.kind, CallKind::Query | CallKind::SetUp) || sets_up[call.name];
-        if call.kind.is_cuda() && (is_set_up || call.inside.is_some_and(|inside| sets_up[inside])) {
-            *counts.entry((call.name, call.place, call.inside)).or_default() += 1;
-        }
-    }
-    // Code is loaded in many pieces, so loads must also go on for as long as the steps do.
-    let recurs = |&((name, ..), count): &(SetUpCall, usize)| {
-        count >= FEWEST_REPEATS && (!sets_up[name] || (steps > 0 && 2 * count >= steps))
-    };
-    let mut repeated: FxHashSet<SetUpCall> =
-        counts.into_iter().filter(recurs).map(|(call, _)| call).collect();
-    // A graph that is updated is still captured each time.
-    if !repeated.iter().any(|&(name, ..)| meanings::instantiates(trace.name(name))) {
-        repeated.retain(|&(name, ..)| !meanings::is_of_graph(trace.name(name)));
-    }
-    repeated
-}
-
-/// A function, its place, and the library function that it was in.
-pub type SetUpCall = (NameId, Option<NameId>, Option<NameId>);
 
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let mut changed = Vec::new();

@@ -31,8 +31,8 @@ pub struct Anchor {
 
 impl Anchor {
     fn new(kind: u32, positions: Vec<usize>) -> Option<Self> {
-        let positions = first_of_each_step(positions);
-        let distance = median_distance(&positions)?;
+        let distances = positions.windows(2).map(|pair| (pair[1] - pair[0]) as Ns).collect();
+        let distance = median_time(distances)? as usize;
         let mut anchor = Self { kind, positions, distance, covered: distance, extent: 0..0 };
         let regular: Vec<&[usize]> =
             anchor.positions.windows(2).filter(|pair| anchor.is_regular(pair)).collect();
@@ -40,6 +40,12 @@ impl Anchor {
         anchor.covered += regular.iter().map(|pair| pair[1] - pair[0]).sum::<usize>();
         anchor.extent = extent;
         (count + 1 >= FEWEST_STEPS).then_some(anchor)
+    }
+
+    /// A launch that comes twice in a step has a short distance after each long one.
+    fn once_in_each_step(&self) -> Option<Self> {
+        let after_long = self.positions.windows(2).filter(|pair| 2 * (pair[1] - pair[0]) >= self.distance);
+        Self::new(self.kind, [self.positions[0]].into_iter().chain(after_long.map(|pair| pair[1])).collect())
     }
 
     fn is_regular(&self, pair: &[usize]) -> bool {
@@ -55,17 +61,6 @@ impl Anchor {
     }
 }
 
-fn median_distance(positions: &[usize]) -> Option<usize> {
-    Some(median_time(positions.windows(2).map(|pair| (pair[1] - pair[0]) as Ns).collect())? as usize)
-}
-
-/// A launch that comes twice in each step has short and long distances in turn.
-fn first_of_each_step(positions: Vec<usize>) -> Vec<usize> {
-    let Some(usual) = median_distance(&positions) else { return positions };
-    let after_long = positions.windows(2).filter(|pair| 2 * (pair[1] - pair[0]) >= usual);
-    [positions[0]].into_iter().chain(after_long.map(|pair| pair[1])).collect()
-}
-
 pub fn anchors(lane: &[Launch]) -> Vec<Anchor> {
     let mut positions = FxHashMap::<u32, Vec<usize>>::default();
     for (position, launch) in lane.iter().enumerate() {
@@ -78,7 +73,7 @@ pub fn anchors(lane: &[Launch]) -> Vec<Anchor> {
 }
 
 /// From the innermost loop that covers much of the lane, outwards until one is a step.
-pub fn choose<'a>(anchors: &'a [Anchor], lane: &[Launch]) -> Option<&'a Anchor> {
+pub fn choose(anchors: &[Anchor], lane: &[Launch]) -> Option<Anchor> {
     let most = anchors.iter().map(|anchor| anchor.covered).max()?;
     let candidates: Vec<&Anchor> = anchors.iter().filter(|anchor| 2 * anchor.covered >= most).collect();
     let mut inner = best_of_innermost(candidates.iter().copied())?;
@@ -90,7 +85,7 @@ pub fn choose<'a>(anchors: &'a [Anchor], lane: &[Launch]) -> Option<&'a Anchor> 
         }
         inner = outer;
     }
-    Some(inner)
+    inner.once_in_each_step()
 }
 
 /// Of the anchors of the least distance, those of one phase cover alike, and a launch that several phases have

@@ -244,8 +244,8 @@ impl Finder<'_> {
         let Some(anchor) = choose(&anchors, lane) else { return };
 
         let mut rest = region;
-        for positions in runs(anchor) {
-            let whole = last_step_end(lane, &anchors, anchor, &positions);
+        for positions in runs(&anchor) {
+            let whole = last_step_end(lane, &anchors, &anchor, &positions);
             let (from, to) =
                 (lane[whole.start].issued, lane.get(whole.end).map_or(Ns::MAX, |next| next.issued));
             // Where the lane ends, the other threads' work goes on for about a step.

@@ -18,10 +18,9 @@ use crate::{
         files::has_ending,
     },
     import::{
-        self,
         assemble::remove_damaged_ops,
+        formats::{self, read_path},
         messages::{JobNote, JobRefusal, Refusal},
-        read_path,
         recording::Recording,
     },
 };
@@ -83,7 +82,7 @@ pub fn open(files: &[TraceFile]) -> Result<Recording> {
             Ok(Err(refusal)) if file.is_in_folder && is_something_else(&file.path, &refusal) => {
                 passed_over.push((&file.path, refusal));
             }
-            Ok(Err(refusal)) => return Err(import::refused(&file.path, &refusal)),
+            Ok(Err(refusal)) => return Err(formats::refused(&file.path, &refusal)),
             Err(error) => return Err(error),
         }
     }
@@ -91,7 +90,7 @@ pub fn open(files: &[TraceFile]) -> Result<Recording> {
         // A format that is known has the more useful message.
         let (path, refusal) =
             passed_over.iter().find(|(_, why)| !matches!(why, Refusal::NotATrace)).unwrap_or(&passed_over[0]);
-        return Err(no_trace_in(path.parent().unwrap_or(path), Some(import::refused(path, refusal))));
+        return Err(no_trace_in(path.parent().unwrap_or(path), Some(formats::refused(path, refusal))));
     }
     if recordings.len() == 1 {
         return Ok(recordings.remove(0).1);
@@ -111,7 +110,7 @@ fn take_later_runs(files: &mut [(String, Recording)]) -> Result<Vec<Vec<(String,
         for (run, own) in runs.iter_mut().zip(std::mem::take(&mut first.later_runs)) {
             run.push((
                 name.clone(),
-                tidied(own).map_err(|refusal| import::refused(Path::new(name), &refusal))?,
+                tidied(own).map_err(|refusal| formats::refused(Path::new(name), &refusal))?,
             ));
         }
     }

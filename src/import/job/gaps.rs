@@ -5,10 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::{
-    kernels::{Lane, Member},
-    matching::{Found, Part, extent},
-};
+use super::kernels::{Found, Lane, Member, Part, extent};
 use crate::{
     base::units::Ns,
     import::{

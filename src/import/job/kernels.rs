@@ -153,3 +153,43 @@ pub fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
     let count = most.min(items.len());
     (0..count).map(move |index| &items[(2 * index + 1) * items.len() / (2 * count)])
 }
+
+/// A kernel, and the lane that it is in.
+#[derive(Clone, Copy)]
+pub struct Part<'a> {
+    pub lane: &'a Lane,
+    pub index: usize,
+}
+
+impl<'a> Part<'a> {
+    pub fn kernel(self) -> &'a Kernel {
+        &self.lane.kernels[self.index]
+    }
+}
+
+/// The kernels that are known so far to be one collective.
+pub struct Found<'a> {
+    pub parts: Vec<Part<'a>>,
+    /// The lanes that should each have a part in it.
+    pub group: &'a [&'a Lane],
+}
+
+impl<'a> Found<'a> {
+    /// The kernel that waited least.
+    pub fn last_to_start(&self) -> &'a Kernel {
+        let kernels = self.parts.iter().map(|part| part.kernel());
+        kernels.max_by_key(|kernel| kernel.time.0).expect("a collective has a kernel")
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.group[0].channel.is_some()
+    }
+
+    pub fn has(&self, member: Member) -> bool {
+        self.parts.iter().any(|part| part.lane.member == member)
+    }
+}
+
+pub fn extent(lane: &Lane) -> Interval {
+    (lane.kernels[0].time.0, lane.kernels[lane.kernels.len() - 1].time.1)
+}

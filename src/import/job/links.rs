@@ -1,12 +1,15 @@
 //! Which devices hold each other up, and so must be replayed together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rustc_hash::FxHashMap;
 
 use super::matching::Matched;
 use crate::{
-    import::recording::{LocalId, Recording},
+    import::{
+        messages::JobNote,
+        recording::{LocalId, Rank, Recording},
+    },
     trace::OpKind,
 };
 
@@ -101,4 +104,25 @@ pub fn linked_devices(
         linked.entry(sets.find(index)).or_default().push(device);
     }
     linked.into_values().collect()
+}
+
+/// Gives the free ranks to the processes that run collectives with others and do not say their own. A launcher
+/// starts its ranks in order, and the files are in the order of their names.
+pub fn number_unranked(recording: &mut Recording, matched: &Matched) -> Option<JobNote> {
+    let mut unranked = BTreeSet::new();
+    for collective in &matched.collectives {
+        let processes = collective.ops.iter().chain(&collective.after).map(|&op| recording.ops[op].process());
+        let first = recording.ops[collective.ops[0]].process();
+        if processes.clone().any(|process| process != first) {
+            unranked.extend(processes.filter(|process| !recording.ranks.contains_key(process)));
+        }
+    }
+    let mut unranked: Vec<i64> = unranked.into_iter().collect();
+    unranked.sort_by_key(|process| recording.process_files.get(process));
+
+    let taken: BTreeSet<u32> = recording.ranks.values().map(|rank| rank.rank).collect();
+    for (&process, rank) in unranked.iter().zip((0..).filter(|rank| !taken.contains(rank))) {
+        recording.ranks.insert(process, Rank { rank, ..Rank::default() });
+    }
+    (!unranked.is_empty()).then_some(JobNote::RanksNumbered { by_file: recording.files.len() > 1 })
 }

@@ -12,7 +12,7 @@ use std::{
 
 use super::{
     gaps::{Gaps, check_one_run, describe},
-    kernels::{self, Channel, Kernel, Lane, Member, SLACK, spread},
+    kernels::{self, Channel, Found, Kernel, Lane, Member, Part, SLACK, extent, spread},
     ranks,
 };
 use crate::{
@@ -65,42 +65,6 @@ pub struct Matched {
     pub missing: Option<JobWarning>,
     pub unmatched: Option<JobWarning>,
     pub notes: Vec<JobNote>,
-}
-
-/// A kernel, and the lane that it is in.
-#[derive(Clone, Copy)]
-pub struct Part<'a> {
-    pub lane: &'a Lane,
-    pub index: usize,
-}
-
-impl<'a> Part<'a> {
-    pub fn kernel(self) -> &'a Kernel {
-        &self.lane.kernels[self.index]
-    }
-}
-
-/// The kernels that are known so far to be one collective.
-pub struct Found<'a> {
-    pub parts: Vec<Part<'a>>,
-    /// The lanes that should each have a part in it.
-    pub group: &'a [&'a Lane],
-}
-
-impl<'a> Found<'a> {
-    /// The kernel that waited least.
-    pub fn last_to_start(&self) -> &'a Kernel {
-        let kernels = self.parts.iter().map(|part| part.kernel());
-        kernels.max_by_key(|kernel| kernel.time.0).expect("a collective has a kernel")
-    }
-
-    pub fn is_named(&self) -> bool {
-        self.group[0].channel.is_some()
-    }
-
-    fn has(&self, member: Member) -> bool {
-        self.parts.iter().any(|part| part.lane.member == member)
-    }
 }
 
 pub fn match_collectives(recording: &mut Recording, names: &RawNames) -> Result<Matched, JobRefusal> {
@@ -244,10 +208,6 @@ fn distance(first: &Lane, lane: &Lane, agreement: Agreement) -> Option<Ns> {
         && together as f64 >= agreement.ending_together * judged.len() as f64;
     agrees
         .then(|| median_time(judged.iter().map(|(a, b)| (a.time.1 - b.time.1).abs()).collect()).unwrap_or(0))
-}
-
-pub fn extent(lane: &Lane) -> Interval {
-    (lane.kernels[0].time.0, lane.kernels[lane.kernels.len() - 1].time.1)
 }
 
 fn during(lane: &Lane, (from, to): Interval) -> &[Kernel] {

@@ -15,6 +15,5 @@ mod ranks;
 
 pub use files::{TraceFile, open, refused, trace_files};
 pub use kernels::hash;
-pub use links::linked_devices;
+pub use links::{linked_devices, number_unranked};
 pub use matching::{Matched, match_collectives};
-pub use ranks::number_unranked;

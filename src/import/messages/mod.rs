@@ -8,8 +8,8 @@ mod refusal;
 mod warning;
 
 pub use diagnostics::{Diagnostics, Severity};
-pub use job::{JobNote, JobRefusal, JobWarning};
+pub use job::{JobNote, JobRefusal};
 pub use note::{MigratedBytes, Note};
 pub use recorder::{CostBasis, Hidden, RecorderNote, RecorderRefusal, RecorderWarning};
 pub use refusal::{JsonDamage, JsonProblem, Refusal};
-pub use warning::Warning;
+pub use warning::{JobWarning, Warning};

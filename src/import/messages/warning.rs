@@ -1,8 +1,8 @@
 //! Reasons to doubt the results of an import.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
-use super::{job::JobWarning, recorder::RecorderWarning, refusal::JsonDamage};
+use super::{recorder::RecorderWarning, refusal::JsonDamage};
 use crate::base::units::{Ns, count, show_time};
 
 #[derive(Debug, Clone)]
@@ -126,4 +126,85 @@ impl fmt::Display for Warning {
             ),
         }
     }
+}
+
+/// No more runs of missing ranks are listed.
+const MOST_RUNS: usize = 8;
+
+#[derive(Debug, Clone)]
+pub enum JobWarning {
+    /// With its rank and the job's size, as far as they are known.
+    LoneRank {
+        rank: Option<(u32, Option<u32>)>,
+    },
+    MissingRanks {
+        runs: Vec<RangeInclusive<u32>>,
+        world: u32,
+    },
+    Unmatched {
+        kernels: usize,
+        rank: Option<u32>,
+        kernel: String,
+    },
+    InFile {
+        file: String,
+        warning: Box<Warning>,
+    },
+    MoreInFiles(usize),
+}
+
+impl fmt::Display for JobWarning {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::LoneRank { rank } => {
+                match rank {
+                    Some((rank, Some(world))) => write!(f, "this is only rank {rank} of {world}")?,
+                    Some((rank, None)) => write!(f, "this is only rank {rank} of a job")?,
+                    None => write!(f, "this is only one rank of a job")?,
+                }
+                f.write_str(
+                    ", and the other ranks are missing. It cannot tell a collective's transfer from its wait for \
+                     them, or which rank is late, so no gain counts on a collective ending sooner. Give every \
+                     rank's trace: `concbench analyze DIR`",
+                )
+            }
+            Self::MissingRanks { runs, world } => {
+                let is_one = runs.len() == 1 && runs[0].start() == runs[0].end();
+                let (ranks, are) = if is_one { ("rank", "is") } else { ("ranks", "are") };
+                write!(
+                    f,
+                    "{ranks} {} of {world} {are} missing. The others may have waited there, so no gain counts \
+                     on a collective ending sooner unless all its ranks are here",
+                    list(runs)
+                )
+            }
+            Self::Unmatched { kernels, rank, kernel } => {
+                let on_rank = rank.map_or(String::new(), |rank| format!(" on rank {rank}"));
+                write!(
+                    f,
+                    "{} did not match on every rank, first {kernel}{on_rank}. Records were lost, or the ranks \
+                     ran different ones. No gain counts on these ending sooner",
+                    count(*kernels, "collective")
+                )
+            }
+            Self::InFile { file, warning } => write!(f, "{file}: {warning}"),
+            Self::MoreInFiles(more) => {
+                write!(f, "the files have {}; analyze one alone to see its own", count(*more, "more warning"))
+            }
+        }
+    }
+}
+
+/// `1, 3 to 7, 12`.
+fn list(runs: &[RangeInclusive<u32>]) -> String {
+    let mut words = Vec::new();
+    for run in runs.iter().take(MOST_RUNS) {
+        words.push(match (run.start(), run.end()) {
+            (first, last) if first == last => first.to_string(),
+            (first, last) if first + 1 == *last => format!("{first}, {last}"),
+            (first, last) => format!("{first} to {last}"),
+        });
+    }
+    let more: u32 = runs.iter().skip(MOST_RUNS).map(|run| run.end() - run.start() + 1).sum();
+    if more > 0 { format!("{} and {more} more", words.join(", ")) } else { words.join(", ") }
 }

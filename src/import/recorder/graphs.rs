@@ -2,10 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::process::Site;
 use crate::{
     base::units::Ns,
-    import::recording::Recording,
+    import::recording::{RawNameId, Recording},
     trace::intervals::{Intervals, length},
 };
 
@@ -102,4 +101,11 @@ fn add_edges(launch: &[(usize, u64)], earlier: &FxHashMap<u64, Vec<u64>>, edges:
             }
         }
     }
+}
+
+/// The user's line, and the library function that it had called.
+#[derive(Clone, Copy, Default)]
+pub struct Site {
+    pub place: Option<RawNameId>,
+    pub inside: Option<RawNameId>,
 }

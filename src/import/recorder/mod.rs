@@ -5,17 +5,15 @@ mod graphs;
 mod host_work;
 mod orders;
 mod process;
+mod whole;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
-    io::{BufRead, BufReader, Read},
-};
+use std::io::{BufRead, BufReader, Read};
 
-use self::{fields::Fields, process::Process};
+use self::{fields::Fields, process::Process, whole::Whole};
 use super::{
     input::{Importer, Input},
-    messages::{Hidden, RecorderRefusal, RecorderWarning, Refusal, Warning},
-    recording::{RecorderFacts, Recording},
+    messages::{RecorderRefusal, RecorderWarning, Refusal, Warning},
+    recording::Recording,
 };
 use crate::base::files::RECORDING_MARK;
 
@@ -36,24 +34,6 @@ struct Reader {
     whole: Whole,
     /// The runs before the one that is being read.
     earlier: Vec<Whole>,
-}
-
-/// What the processes have in common.
-#[derive(Default)]
-struct Whole {
-    recording: Recording,
-    facts: RecorderFacts,
-    process_ids: HashSet<i64>,
-    hidden: BTreeSet<Hidden>,
-    /// The number that each GPU has in the report, by its identity.
-    gpu_numbers: BTreeMap<u32, i64>,
-    /// Why some of the program's work is missing.
-    problems: BTreeSet<String>,
-    /// How many launches left no record of their work, when another profiler took it.
-    taken_launches: usize,
-    /// The program runs a profiler of its own, which got nothing.
-    has_profiler: bool,
-    has_last_line: bool,
 }
 
 /// A whole file, from the lines of the processes' logs.
@@ -166,64 +146,6 @@ impl Reader {
     fn finish_process(&mut self) {
         if let Some(process) = self.process.take() {
             process.finish(&mut self.whole);
-        }
-    }
-}
-
-impl Whole {
-    /// A GPU keeps the number that the first process to use it gave it, unless another GPU has that.
-    fn gpu_number(&mut self, identity: u32, ordinal: u32) -> i64 {
-        if let Some(&number) = self.gpu_numbers.get(&identity) {
-            return number;
-        }
-        let mut number = i64::from(ordinal);
-        if self.recording.gpus.contains_key(&number) {
-            number = self.recording.gpus.keys().next_back().map_or(0, |last| last + 1);
-        }
-        self.gpu_numbers.insert(identity, number);
-        number
-    }
-
-    fn warn(&mut self, warning: RecorderWarning) {
-        self.recording.warnings.push(Warning::Recorder(warning));
-    }
-
-    fn finish(mut self) -> Result<Recording, RecorderRefusal> {
-        let launches = self.taken_launches;
-        // What is left is then only the start-up, and would be taken for the program.
-        if launches > self.recording.ops.len() {
-            return Err(RecorderRefusal::OtherProfiler { launches });
-        }
-        if self.recording.ops.is_empty()
-            && self.recording.damaged_records + self.recording.mistimed_records == 0
-        {
-            return Err(self.why_no_work());
-        }
-
-        if launches > 0 {
-            self.warn(RecorderWarning::OtherProfiler { launches });
-        } else if self.has_profiler {
-            self.warn(RecorderWarning::ProfilerShutOut);
-        }
-        for problem in std::mem::take(&mut self.problems) {
-            self.warn(RecorderWarning::Unrecorded { problem });
-        }
-        for hidden in std::mem::take(&mut self.hidden) {
-            self.warn(RecorderWarning::Hidden(hidden));
-        }
-        if !self.has_last_line {
-            self.warn(RecorderWarning::CutOff);
-        }
-        self.recording.recorder = Some(self.facts);
-        Ok(self.recording)
-    }
-
-    fn why_no_work(&self) -> RecorderRefusal {
-        match self.problems.first() {
-            Some(problem) => RecorderRefusal::Problem(problem.clone()),
-            None if !self.has_last_line => RecorderRefusal::CutOff,
-            None if self.process_ids.is_empty() => RecorderRefusal::NoCuda,
-            None => RecorderRefusal::NoWork,
         }
     }
 }

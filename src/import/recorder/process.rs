@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use rustc_hash::FxHashMap;
 
 use super::{
-    Whole,
     fields::Fields,
-    graphs::Graphs,
+    graphs::{Graphs, Site},
     host_work,
     orders::{Order, Orders},
+    whole::Whole,
 };
 use crate::{
     base::{
@@ -48,13 +48,6 @@ struct Name {
     text: String,
     /// Once it has been used.
     id: Option<(RawNameId, CallKind)>,
-}
-
-/// The user's line, and the library function that it had called.
-#[derive(Clone, Copy, Default)]
-pub struct Site {
-    pub place: Option<RawNameId>,
-    pub inside: Option<RawNameId>,
 }
 
 #[derive(Clone, Copy)]

@@ -2,7 +2,7 @@
 
 use super::{
     account::location,
-    comparison::outline::Part,
+    comparison::part::Part,
     figures::{percent, times, with_interval},
     forecast,
     table::{Highlight, Table},

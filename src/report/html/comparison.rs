@@ -9,7 +9,8 @@ use crate::{
         before_after,
         comparison::{
             differences::{chief_differences, differences},
-            outline::{Part, outline},
+            outline::outline,
+            part::Part,
             tables, wording,
         },
     },

@@ -7,7 +7,7 @@ use syntax::escape;
 use super::{
     content::{
         advice::Advice,
-        comparison::outline::{Part, outline},
+        comparison::{outline::outline, part::Part},
         source::{self, subtitle},
     },
     document::{self, Block, Detail},

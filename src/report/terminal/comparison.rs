@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     report::content::{
-        comparison::outline::{Part, outline},
+        comparison::{outline::outline, part::Part},
         table::{Table, TableCell},
     },
     results::compare::Comparison,

@@ -3,6 +3,7 @@
 mod cache;
 mod clocks;
 mod collect;
+mod gemm;
 mod graphs;
 mod host;
 mod issue;

@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc};
 
 use super::{
     cache::{Purpose, WorkerCache, deadline},
+    gemm::PackedGemm,
     layout::{ResultsLayout, Stamping},
-    pack_user::PackedGemm,
     stamps::{BLOCK_BYTES, WORD_BYTES},
 };
 use crate::{

@@ -6,14 +6,12 @@ use flate2::Crc;
 
 use super::{
     cache::{FILL_BLOCKS_PER_SM, FILL_THREADS, Purpose},
+    gemm::PackedGemm,
     pack::{PackedOp, Packer},
 };
 use crate::{
     base::units::{KIB, MIB},
-    cuda::{
-        self, Buffer, CudaError, CustomLaunch, Grid, MemoryKind, Stream, Transfer,
-        cublas::{Blas, Product},
-    },
+    cuda::{self, Buffer, CudaError, CustomLaunch, Grid, MemoryKind, Transfer, cublas::Product},
     plan::{Argument, Array, Custom, Fill, Gemm, Kernel, Scalar, UserKernel},
     trace::OpId,
 };
@@ -34,23 +32,6 @@ const RANDOM_F32: u64 = 2;
 const RANDOM_F64: u64 = 3;
 const RANDOM_F16: u64 = 4;
 const RANDOM_BF16: u64 = 5;
-
-pub struct PackedGemm {
-    blas: Blas,
-    product: Product,
-    workspace: Arc<Buffer>,
-}
-
-impl PackedGemm {
-    /// # Safety
-    /// The packed ops that this is among must last until the product has ended. Only the thread that it was
-    /// packed for may be using cuBLAS's handle.
-    #[inline]
-    pub unsafe fn multiply(&self, stream: &Stream) -> cuda::Result {
-        // SAFETY: it was packed with whole matrices, and with a workspace of its stream and its thread.
-        unsafe { self.blas.multiply(&self.product, &self.workspace, stream) }
-    }
-}
 
 impl Packer<'_> {
     pub(super) fn pack_user_kernel(

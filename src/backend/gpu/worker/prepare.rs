@@ -1,6 +1,9 @@
 //! Makes everything that a plan needs: its streams, functions, buffers, events and graphs.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::SeqCst},
+};
 
 use super::{
     cache::WorkerCache,
@@ -8,7 +11,6 @@ use super::{
     layout::{ResultsLayout, Stamping},
     pack::pack_ops,
     prepared::Prepared,
-    serve::is_mps_client,
 };
 use crate::{
     backend::gpu::protocol::{Assignment, Granted},
@@ -151,4 +153,11 @@ fn make_events_and_graphs(prepared: &mut Prepared, tracer: Option<&Tracer>) -> c
         }
     }
     Ok(())
+}
+
+/// Of the private daemon or the machine's own.
+pub static IS_MPS_CLIENT: AtomicBool = AtomicBool::new(false);
+
+pub fn is_mps_client() -> bool {
+    IS_MPS_CLIENT.load(SeqCst)
 }

@@ -14,8 +14,13 @@ use std::{
 use serde::Serialize;
 
 use super::{
-    cache::WorkerCache, clocks::align_clocks, host::measure_host, prepare::prepare, prepared::Prepared,
-    sizing::rounds_for, trial::run_trial,
+    cache::WorkerCache,
+    clocks::align_clocks,
+    host::measure_host,
+    prepare::{IS_MPS_CLIENT, is_mps_client, prepare},
+    prepared::Prepared,
+    sizing::rounds_for,
+    trial::run_trial,
 };
 use crate::{
     backend::gpu::{
@@ -36,12 +41,6 @@ const OLDEST_CUDA: u32 = 12_000;
 const GRACE: Duration = Duration::from_secs(1);
 
 static IN_TRIAL: AtomicBool = AtomicBool::new(false);
-/// Of the private daemon or the machine's own.
-static IS_MPS_CLIENT: AtomicBool = AtomicBool::new(false);
-
-pub fn is_mps_client() -> bool {
-    IS_MPS_CLIENT.load(SeqCst)
-}
 
 pub fn serve(device: u32, mps: bool) -> io::Result<()> {
     let shared = SharedState::new(SharedWords::inherited(shared_state::LENGTH)?);

@@ -2,5 +2,6 @@
 
 pub mod differences;
 pub mod outline;
+pub mod part;
 pub mod tables;
 pub mod wording;

@@ -1,23 +1,10 @@
 //! The parts of a comparison in order, for the terminal and for Markdown. The page uses those of traces.
 
-use super::{differences::differences, tables, wording};
-use crate::{
-    report::content::{before_after, table::Table},
-    results::compare::Comparison,
-};
+use super::{differences::differences, part::Part, tables, wording};
+use crate::{report::content::before_after, results::compare::Comparison};
 
 /// With more sets than this, a terminal has room only for a letter each.
 const MOST_SETS_IN_WORDS: usize = 3;
-
-pub enum Part {
-    Heading(&'static str),
-    Answer(String),
-    Paragraph(String),
-    List(Vec<String>),
-    Table(Table),
-    /// A table whose first two columns are the experiment and the case.
-    Cases(Table),
-}
 
 pub fn outline(comparison: &Comparison<'_>) -> Vec<Part> {
     let mut parts = before_after::parts(comparison);
