@@ -20,10 +20,9 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 README = ROOT / "README.md"
 PICTURE = ROOT / "docs/page.png"
-PICTURE_SIZE = "1200,1320"
+PICTURE_SIZE = "1200,1350"
 FIRST_FIX_ONLY = "<style>figure.wide:not(.chart) ~ * { display: none; }</style>"
-EXAMPLE = re.compile(r"(<!-- output of: (.*?); until: (.*?) -->
-).*?(<!-- /output -->)", re.DOTALL)
+EXAMPLE = re.compile(r"(<!-- output of: (.*?); until: (.*?) -->\n).*?(<!-- /output -->)", re.DOTALL)
 
 
 def printed(binary: Path, arguments: list[str], text: str = "") -> str:
@@ -39,12 +38,8 @@ def filled(page: str, binary: Path) -> str:
         text = page.partition("```toml")[2].partition("```")[0]
         for command in commands.split("|"):
             text = printed(binary, command.split(), text)
-        excerpt = text.partition(f"
-{until}")[0].rstrip()
-        return f"{opening}```text
-{excerpt}
-```
-{closing}"
+        excerpt = text.partition(f"\n{until}")[0].rstrip()
+        return f"{opening}```text\n{excerpt}\n```\n{closing}"
 
     return EXAMPLE.sub(fill, page)
 

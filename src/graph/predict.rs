@@ -37,6 +37,8 @@ use crate::{
 const MOST_SITES: usize = 3;
 /// How many parts of the path are replayed without.
 const MOST_REPLAYED_PARTS: usize = 6;
+/// This share of the time that a fix takes away may stay: the code around a graph, or a batch's way from a worker.
+const MAY_STAY: f64 = 0.1;
 
 /// What is known beside the graph.
 pub struct Known<'a> {
@@ -216,7 +218,8 @@ fn gains(
 /// that it takes away, the more that shows.
 fn widened(least: f64, most: f64) -> (f64, f64) {
     let margin = |gain: f64| 1.0 + RUN_TO_RUN * (1.0 + 2.0 * (1.0 - 1.0 / gain).max(0.0));
-    (tidy(least / margin(least)), tidy(most * margin(most)))
+    let in_part = 1.0 / (1.0 / least + MAY_STAY * (1.0 - 1.0 / least));
+    (tidy(in_part.min(least / margin(least))), tidy(most * margin(most)))
 }
 
 fn ratio(before: Ns, after: Ns) -> f64 {

@@ -75,6 +75,11 @@ pub fn awaited_in(function: &str) -> Option<Awaited> {
     }
 }
 
+/// Whether a function is PyTorch's DataLoader's, or a dataset's.
+pub fn is_loader(function: &str) -> bool {
+    has_any(function, &["DataLoader", "__getitem__"])
+}
+
 /// Whether a CUDA function captures, builds, launches or destroys a graph.
 pub fn is_of_graph(function: &str) -> bool {
     has_any(function, &["Graph", "Capture"]) || function.ends_with(super::names::CAPTURED)

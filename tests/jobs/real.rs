@@ -149,7 +149,8 @@ fn recordings_of_two_hosts_are_one_job() {
 
     let rows = rows(&sandbox, "job");
     assert!(is_near(gain(&rows[1], "host_work"), 1.48), "{}", rows[1]["fixes"]);
-    let mut path = rows[0]["path"].as_array().unwrap().iter();
-    assert_eq!(path.find(|part| part["place"] == "ranks.py:18").unwrap()["rank"], 1);
+    // The line and the generator on it are one part.
+    let greatest = &rows[0]["path"][0];
+    assert!(greatest["place"] == "ranks.py:18 in augment" && greatest["rank"] == 1, "{greatest}");
     assert_has(&rows[0]["notes"].to_string(), &["numbered in the order of the files"]);
 }

@@ -12,6 +12,7 @@ use crate::{
         path::Item,
         timings::{Basis, CallTiming, NEVER, Timings},
     },
+    import::meanings,
     trace::{Direction, ThreadId, intervals::length},
 };
 
@@ -58,7 +59,7 @@ fn work_before(basis: &Basis<'_>, call: &CallTiming, beginning: Ns) -> Option<Ch
     Some(Changed { function: None, item, time })
 }
 
-/// The downloads after which the thread's next launch comes only behind long work.
+/// The downloads after which the thread's next launch comes only behind long work, which may need them.
 pub fn reads_before_work(basis: &Basis<'_>, timings: &Timings) -> Vec<Changed> {
     let next = timings.next_calls();
     let mut reads = Vec::new();
@@ -66,7 +67,7 @@ pub fn reads_before_work(basis: &Basis<'_>, timings: &Timings) -> Vec<Changed> {
         let mut after = next[op.call].map(|call| (call, &timings.calls[call]));
         let mut work = 0;
         while let Some((index, call)) = after {
-            work += call.work;
+            work += if call.work > 0 && is_loading(basis, call) { 0 } else { call.work };
             after = next[index].filter(|_| call.ops.is_empty()).map(|call| (call, &timings.calls[call]));
         }
         if work >= LONG_SILENCE {
@@ -74,4 +75,10 @@ pub fn reads_before_work(basis: &Basis<'_>, timings: &Timings) -> Vec<Changed> {
         }
     }
     reads
+}
+
+/// A loader makes its batches without the GPU's results.
+fn is_loading(basis: &Basis<'_>, call: &CallTiming) -> bool {
+    let Some(Changed { item, .. }) = work_before(basis, call, NEVER) else { return false };
+    [item.place, item.inside].into_iter().flatten().any(|name| meanings::is_loader(basis.trace().name(name)))
 }

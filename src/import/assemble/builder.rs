@@ -130,6 +130,7 @@ pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMi
     trace.collective_kernels =
         trace.names.ids().filter(|&name| meanings::is_collective(trace.name(name))).collect();
     places::merge_numbered(&mut trace);
+    places::merge_frames_of_a_line(&mut trace);
     trace.rebase(scope.extent.0);
     if let Some(facts) = &sources.recording.recorder {
         recorded::add_facts(&mut trace, facts, scope.processes.into_keys().collect());

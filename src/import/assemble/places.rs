@@ -1,4 +1,4 @@
-//! Ranges that a program numbers, as in `step 17`, are one place: `step N`.
+//! Names that are one place: ranges that a program numbers, as in `step 17`, and the frames of one line.
 
 use std::collections::BTreeMap;
 
@@ -31,5 +31,26 @@ pub fn merge_numbered(trace: &mut Trace) {
     }
     for call in &mut trace.calls {
         call.place = call.place.map(|place| merged[place]);
+    }
+}
+
+/// Python runs a generator or a lambda in a frame of its own, which has the line and no function.
+pub fn merge_frames_of_a_line(trace: &mut Trace) {
+    let with_function =
+        trace.names.with_ids().filter_map(|(id, name)| Some((name.split_once(" in ")?.0, id)));
+    let with_function: BTreeMap<&str, NameId> =
+        with_function.filter(|(line, _)| line.contains(".py:")).collect();
+    if with_function.is_empty() {
+        return;
+    }
+    let merged: IdVec<NameId, NameId> = trace
+        .names
+        .with_ids()
+        .map(|(id, name)| with_function.get(name.as_str()).copied().unwrap_or(id))
+        .collect();
+    let calls = trace.calls.iter_mut().map(|call| &mut call.place);
+    let ops = trace.ops.iter_mut().map(|op| &mut op.place);
+    for place in calls.chain(ops).chain(trace.host_times.iter_mut().map(|time| &mut time.place)) {
+        *place = place.map(|place| merged[place]);
     }
 }

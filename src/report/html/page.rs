@@ -73,7 +73,7 @@ pub fn page_of(compared: &Comparison<'_>) -> String {
                     (body(record, most_bars))
                 } @else if !compared.programs.is_empty() {
                     h1 { "Before and after" }
-                    p.faint { "concbench results for " (sources) }
+                    p.faint { "concbench, " (distinct(detailed.iter().map(|record| subtitle(record))).join("; ")) }
                     (comparison::of_programs(compared))
                     @for section in &sections { section id=(section.id) { (details(section, most_bars)) } }
                 } @else {
@@ -110,8 +110,8 @@ fn details(section: &Section<'_>, most_bars: usize) -> Markup {
     }
     html! {
         @for Run { set_name, record } in &section.runs {
-            h2 { (section.name) }
-            p.faint { (subtitle(record)) @if let Some(name) = set_name { " [" (name) "]" } }
+            h2 { (set_name.unwrap_or(section.name)) }
+            p.faint { (subtitle(record)) }
             (body(record, most_bars))
         }
     }
