@@ -154,3 +154,41 @@ fn recordings_of_two_hosts_are_one_job() {
     assert!(greatest["place"] == "ranks.py:18 in augment" && greatest["rank"] == 1, "{greatest}");
     assert_has(&rows[0]["notes"].to_string(), &["numbered in the order of the files"]);
 }
+
+/// The recording, as if each rank had only counted its launches for a time. Those times differ by half a step.
+fn with_a_count() -> Sandbox {
+    let sandbox = with_traces();
+    let bytes = gunzip(&fs::read(sandbox.path("traces/slow_rank.trace.gz")).unwrap());
+    let text = String::from_utf8(bytes).unwrap();
+    let start_of = |line: &str| line.split(' ').nth(1).and_then(|word| word.parse::<u64>().ok());
+    let last = text.lines().filter(|line| line.starts_with("kernel ")).filter_map(start_of).max().unwrap();
+    let (mut from, mut launches) = (last - 1_100_000_000, 0);
+    let mut kept = String::new();
+    for line in text.lines() {
+        let (word, counted) = (line.split(' ').next().unwrap(), from..from + 500_000_000);
+        if ["call", "kernel", "copy", "memset", "seen"].contains(&word)
+            && counted.contains(&start_of(line).unwrap())
+        {
+            launches += usize::from(word == "kernel");
+            continue;
+        }
+        if word == "end" {
+            kept += &format!("counted {} {} {launches}\n", counted.start, counted.end);
+            (from, launches) = (from + 30_000_000, 0);
+        }
+        kept += &format!("{line}\n");
+    }
+    sandbox.write("trace", kept);
+    sandbox
+}
+
+#[test]
+fn bursts_that_the_ranks_begin_at_different_times_leave_the_steps_and_the_gain() {
+    let (whole, bursts) =
+        (&rows(&with_traces(), "traces/slow_rank.trace.gz")[0], &rows(&with_a_count(), "trace")[0]);
+    assert_has(&bursts["notes"].to_string(), &["recorded in bursts"]);
+    let ratio = |of: fn(&Value) -> f64| of(bursts) / of(whole);
+    for ratio in [ratio(|row| gain(row, "host_work")), ratio(|row| row["step_us"].as_f64().unwrap())] {
+        assert!((ratio - 1.0).abs() < 0.05, "{ratio}: {}", bursts["fixes"]);
+    }
+}

@@ -168,7 +168,8 @@ fn hostile_names_stay_text_in_html_svg_and_xml() {
     assert_eq!(browser.ask("document.querySelector('section h2').textContent"), HOSTILE);
     let junit = format!("new DOMParser().parseFromString({}, 'text/xml')", json!(sandbox.read("j.xml")));
     assert_eq!(browser.ask(&format!("{junit}.querySelector('parsererror')")), Value::Null);
-    assert_eq!(browser.ask(&format!("{junit}.querySelector('testcase').getAttribute('classname')")), HOSTILE);
+    let case = format!("{junit}.querySelector('testsuite[name*=against] testcase')");
+    assert_eq!(browser.ask(&format!("{case}.getAttribute('classname')")), HOSTILE);
     let picture = sandbox.path("pictures").read_dir().unwrap().next().unwrap().unwrap().file_name();
     browser.visit(&sandbox, &format!("pictures/{}", picture.display()));
     assert_eq!(browser.ask("document.querySelector('title').textContent"), HOSTILE);

@@ -166,7 +166,10 @@ fn ops_by_device<'a>(
         .map(|(op, position)| SubmittedOp { op, position, call: sources.calls.submitters[position as usize] })
         .collect();
     let is_in = |each: &SubmittedOp<'_>| {
-        (matched.common.0..matched.common.1).contains(&each.op.time.0)
+        // Such work has its place in the count. In a burst it would go to its stream's last call before that.
+        let was_counted = each.call.is_none() && matched.between_bursts.contains(each.op.time.0);
+        !was_counted
+            && (matched.common.0..matched.common.1).contains(&each.op.time.0)
             && selection.contains(each.op.process(), each.issued(sources.calls), each.op.time.0)
     };
     let mut is_in: Vec<bool> = ops.iter().map(is_in).collect();

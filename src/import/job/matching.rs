@@ -62,6 +62,8 @@ pub struct Matched {
     pub collectives: Vec<RawCollective>,
     /// Work that starts outside this is not in every rank's trace.
     pub common: Interval,
+    /// When work may have run whose launch was only counted.
+    pub between_bursts: Intervals,
     pub missing: Option<JobWarning>,
     pub unmatched: Option<JobWarning>,
     pub notes: Vec<JobNote>,
@@ -97,6 +99,7 @@ pub fn match_collectives(recording: &mut Recording, names: &RawNames) -> Result<
     let mut matched = Matched {
         collectives: Vec::new(),
         common: gaps.common,
+        between_bursts: between_bursts.clone(),
         missing: None,
         unmatched: None,
         notes: Vec::new(),
