@@ -5,5 +5,6 @@ pub mod files;
 pub mod ids;
 pub mod keyword;
 pub mod os;
+pub mod parallel;
 pub mod quantile;
 pub mod units;

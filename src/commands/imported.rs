@@ -2,9 +2,7 @@
 
 use std::{
     collections::BTreeMap,
-    panic,
     path::{Path, PathBuf},
-    thread,
 };
 
 use super::options::WindowOptions;
@@ -14,6 +12,7 @@ use crate::{
         error::{Error, Result},
         files,
         ids::Id,
+        os, parallel,
         units::Ns,
     },
     graph::{self, Graph, HostOverhead, Known, MeanStep, NoForecast, Prediction, Steps, causes, ranks::Job},
@@ -222,22 +221,28 @@ fn job_results(
         ops_by_device.entry(trace.device_of(op.stream).into()).or_default().push(id);
     }
 
-    let mut kept_waits = Vec::new();
-    for mut device in devices {
+    let examine_rank = |mut device: DeviceTrace| {
         let in_job = ops_by_device.get(&device.number).map_or(&[][..], Vec::as_slice);
         // A device that works only in the set-up keeps that.
         if let Some(phases) = phases.as_ref().filter(|_| !in_job.is_empty()) {
             let shift = zero - (device.offset - device.trace.span().0);
             device.trace.cut(&phases.parts().iter().map(|&(from, to)| (from + shift, to + shift)).collect());
         }
-        let (trial, ()) = examine(&device, Steps::default(), |_, _, own| {
-            kept_waits.extend(own.iter().filter_map(|&(op, cause)| Some((*in_job.get(op.index())?, cause))));
+        let (trial, kept_waits) = examine(&device, Steps::default(), |_, _, own| {
+            own.iter().filter_map(|&(op, cause)| Some((*in_job.get(op.index())?, cause))).collect::<Vec<_>>()
         });
-        cases.insert(device.number, case_result(device, trial));
+        (device.number, case_result(device, trial), kept_waits)
+    };
+    let (examined, graph) =
+        parallel::join(|| parallel::map(devices, parallel::EVERY_CORE, examine_rank), || Graph::link(trace));
+    let mut kept_waits = Vec::new();
+    for (number, case, own) in examined {
+        cases.insert(number, case);
+        kept_waits.extend(own);
     }
     kept_waits.sort_unstable();
 
-    let graph = Graph::link(trace);
+    os::return_freed_memory();
     let window = graph::Window::new(&graph, steps);
     let ranks = Job::of(trace, 0, &window);
     let gpu = (job.name.as_deref(), job.cost_per_call);
@@ -267,11 +272,10 @@ fn examine<T>(
     let wider = wider.as_ref().unwrap_or(&graph);
     let attribution = causes::attribute(wider, device.trace.ops.len());
     let kept_waits = attribution.kept_waits();
-    thread::scope(|scope| {
-        let trial = scope.spawn(|| Trial::of_window(&graph, &window, wider, attribution));
-        let result = meanwhile(&graph, &window, &kept_waits);
-        (trial.join().unwrap_or_else(|payload| panic::resume_unwind(payload)), result)
-    })
+    parallel::join(
+        || Trial::of_window(&graph, &window, wider, attribution),
+        || meanwhile(&graph, &window, &kept_waits),
+    )
 }
 
 fn predict(

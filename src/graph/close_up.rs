@@ -2,15 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
+use std::sync::Arc;
+
 use super::{
     fixes::{self, Changed, Fix},
     forecast::Forecast,
-    replay::Replay,
+    replay::{REPLAYS_AT_ONCE, Replay},
     schedule::schedule,
     timings::{Basis, Timings},
 };
 use crate::{
-    base::{ids::Id, quantile::middle_by_weight, units::Ns},
+    base::{ids::Id, parallel, quantile::middle_by_weight, units::Ns},
     trace::{
         OpId, Trace,
         intervals::{Interval, length},
@@ -76,13 +78,18 @@ impl CloseUp {
 /// For the `most` best of the fixes that are worth making.
 pub fn of_best(forecast: &Forecast, replay: &Replay<'_>, most: usize) -> Vec<CloseUp> {
     let wanted = forecast.worth_making().into_iter().take(most);
-    wanted.filter_map(|(fix, gain)| close_up(fix, &gain.fixes, replay)).collect()
+    let all = parallel::map(wanted, REPLAYS_AT_ONCE, |(fix, gain)| close_up(fix, &gain.fixes, replay));
+    all.into_iter().flatten().collect()
 }
 
 /// From the stretch in which the fix has most to change.
 fn close_up(fix: Fix, with: &[Fix], replay: &Replay<'_>) -> Option<CloseUp> {
     let basis = replay.basis;
-    let all = replay.timings.iter().map(|timings| (timings, fixes::make(fix, basis, &mut timings.clone())));
+    let all = replay
+        .timings
+        .iter()
+        .map(Arc::as_ref)
+        .map(|timings| (timings, fixes::make(fix, basis, &mut timings.clone())));
     let weighted = all.zip(replay.weights());
     let ((timings, changed), _) =
         weighted.max_by_key(|((_, changed), weight)| (weight * total_time(changed) as f64) as Ns)?;

@@ -5,13 +5,14 @@
 //!
 //! - [`causes`] says why each operation waited, and [`path`] what the whole span waited for.
 //! - [`timings`] gives each node of a stretch its own lengths, a fix in [`fixes`] edits those, and
-//!   [`schedule`] runs them again. [`predict`] does that for each way of reading the trace, which gives a range.
+//!   [`schedule`] runs them again. [`predict`] does that for each of the [`doubts`], which gives a range.
 //! - [`steps`] finds what repeats, [`window`] what counts and how much, and [`stretches`] what is replayed.
 
 mod account;
 mod blame;
 pub mod causes;
 mod close_up;
+mod doubts;
 mod fixes;
 mod forecast;
 mod hardware;
@@ -36,12 +37,13 @@ mod window;
 
 pub use account::{Hint, HintName, Kind, Part, Phase};
 pub use close_up::{CloseUp, step_around};
+pub use doubts::COST_DOUBT;
 pub use fixes::{Blocker, Fix, GRAPH_LAUNCH_IN_LAUNCHES, LEAST_KERNELS, SMALL_COPY};
 pub use forecast::{Forecast, Gain, HostTimes, Site, WORTH_MAKING};
 pub use hardware::{Hardware, Rate, Source};
 pub use link::{EdgeKind, Graph, HostId, Wait, tolerances::JITTER};
 pub use mean_step::{MeanStep, Work, mean_steps};
 pub use predict::{Known, Prediction, host_work_savings, predict, predict_whole};
-pub use replay::{COST_DOUBT, HostOverhead, NoForecast};
+pub use replay::{HostOverhead, NoForecast};
 pub use steps::Steps;
 pub use window::Window;

@@ -8,6 +8,7 @@ use super::{
     account::{Kind, Part},
     causes,
     close_up::{self, CloseUp},
+    doubts::Doubts,
     fixes::{self, Changed, Fix},
     forecast::{Forecast, Gain, Site, WORTH_MAKING},
     hardware::{Hardware, Rate},
@@ -15,7 +16,7 @@ use super::{
     link::Graph,
     link::HostId,
     path::{self, Item, Path},
-    replay::{HostOverhead, NoForecast, RUN_TO_RUN, Replay},
+    replay::{HostOverhead, NoForecast, REPLAYS_AT_ONCE, RUN_TO_RUN, Replay},
     search,
     steps::Steps,
     stretches::{self, Stretch},
@@ -27,7 +28,7 @@ use crate::{
     base::ids::IdVec,
     base::{
         keyword::Keyword,
-        os,
+        os, parallel,
         units::{Ns, tidy},
     },
     trace::{Cause, Direction, NameId, OpId, OpKind, Trace, intervals::length},
@@ -75,14 +76,13 @@ pub fn predict(graph: &Graph<'_>, window: &Window, known: &Known<'_>) -> Result<
 
         let idle = replay.idle();
         let replayed = if idle > 0 || replay.total(|timings| timings.stalled) > 0.0 {
-            Replay::new(&basis, window, &stretches, Reading { keeps_idle_time: true, ..reading })
-                .span_after(|_| ())
+            Replay::new(&basis, window, &stretches, Reading { keeps_idle_time: true, ..reading }).span()
         } else {
-            uncorrected.span_after(|_| ())
+            uncorrected.span()
         };
         let error = replayed.ok_or(NoForecast::CannotReplay)? / replay.traced();
 
-        let doubts = replay.doubts(&uncorrected, known.overhead);
+        let doubts = Doubts { replay: &replay, uncorrected: &uncorrected, overhead: known.overhead };
         let (gains, sites) = gains(&replay, &doubts, baseline_ns, known.sleeping.is_none())?;
         let trace = graph.trace;
         let uses_bus = trace.ops.iter().any(|op| op.kind.uses_copy_engine());
@@ -151,53 +151,36 @@ pub fn host_work_savings(graph: &Graph<'_>, hardware: &Hardware) -> IdVec<HostId
     before.calls.iter().zip(&after.calls).map(savings).collect()
 }
 
-/// The greatest gain first. A fix that applies only in another reading is listed if it is worth making there.
+/// The greatest gain first.
 fn gains(
     replay: &Replay<'_>,
-    doubts: &[Replay<'_>],
+    doubts: &Doubts<'_>,
     baseline: Ns,
     can_be_blocked: bool,
 ) -> Result<(Vec<Gain>, Vec<Site>), NoForecast> {
-    let mut applicable = Vec::new();
-    let mut sites = Vec::new();
-    for &fix in Fix::ALL {
-        let sites_in = |replay: &Replay<'_>| {
-            let paused = if fix == Fix::HostWork { replay.paused_work() } else { Vec::new() };
-            sites_of(fix, replay, paused, |basis, timings| fixes::make(fix, basis, &mut timings.clone()))
-        };
-        let mut found = sites_in(replay);
-        if found.is_empty() && matches!(fix, Fix::Graph | Fix::HostWork) {
-            let gains = |other: &&Replay<'_>| gain_in(other, &[fix]).is_some_and(|gain| gain >= WORTH_MAKING);
-            found = doubts.iter().find(gains).map(sites_in).unwrap_or_default();
-        }
-        if !found.is_empty() {
-            applicable.push(fix);
-            sites.extend(found);
-        }
-    }
+    let sites = parallel::map(Fix::ALL, REPLAYS_AT_ONCE, |&fix| sites_of_fix(fix, replay, doubts)).concat();
+    let mut applicable: Vec<Fix> = sites.iter().map(|site| site.fix).collect();
+    applicable.dedup();
 
     let spans = search::worth_telling(&applicable, baseline, |fixes| replay.span_with(fixes));
     if os::interrupted().is_some() && spans.len() < applicable.len() {
         return Err(NoForecast::CannotReplay);
     }
-    let other_gains: Vec<Vec<Option<f64>>> = thread::scope(|scope| {
-        let all = |other: &Replay<'_>| {
-            let baseline = other.span_with(&[]);
-            spans.iter().map(|(fixes, _)| Some(ratio(baseline?, other.span_with(fixes)?))).collect()
-        };
-        let threads: Vec<_> = doubts.iter().map(|other| scope.spawn(move || all(other))).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
-            .collect()
-    });
+    let mut readings = vec![Vec::new(); spans.len()];
+    for other in doubts.readings() {
+        let sets = [&[][..]].into_iter().chain(spans.iter().map(|(fixes, _)| &fixes[..]));
+        let others = parallel::map(sets, REPLAYS_AT_ONCE, |fixes| other.span_with(fixes));
+        for (gains, span) in readings.iter_mut().zip(&others[1..]) {
+            gains.extend(others[0].zip(*span).map(|(before, after)| ratio(before, after)));
+        }
+    }
 
     let mut gains = Vec::new();
-    for (index, (fixes, span_ns)) in spans.into_iter().enumerate() {
+    for ((fixes, span_ns), readings) in spans.into_iter().zip(readings) {
         let gain = ratio(baseline, span_ns);
-        let readings = other_gains.iter().filter_map(|gains| gains[index]);
-        let (least, most) =
-            readings.fold((gain, gain), |(least, most), other| (other.min(least), other.max(most)));
+        let (least, most) = readings
+            .into_iter()
+            .fold((gain, gain), |(least, most), other| (other.min(least), other.max(most)));
         let blocked_by = if can_be_blocked { replay.blockers(&fixes) } else { Vec::new() };
         gains.push(Gain { fixes, gain: tidy(gain), span_ns, range: Some(widened(least, most)), blocked_by });
     }
@@ -212,6 +195,20 @@ fn gains(
         gains[first..=own].rotate_right(1);
     }
     Ok((gains, sites))
+}
+
+/// A fix that applies only in another reading has its sites from there, if it is worth making there.
+fn sites_of_fix(fix: Fix, replay: &Replay<'_>, doubts: &Doubts<'_>) -> Vec<Site> {
+    let sites_in = |replay: &Replay<'_>| {
+        let paused = if fix == Fix::HostWork { replay.paused_work() } else { Vec::new() };
+        sites_of(fix, replay, paused, |basis, timings| fixes::make(fix, basis, &mut timings.clone()))
+    };
+    let found = sites_in(replay);
+    if found.is_empty() && matches!(fix, Fix::Graph | Fix::HostWork) {
+        let gains = |other: &Replay<'_>| gain_in(other, &[fix]).is_some_and(|gain| gain >= WORTH_MAKING);
+        return doubts.readings().find(gains).map(|other| sites_in(&other)).unwrap_or_default();
+    }
+    found
 }
 
 /// The changed program is another run, and a fix is never made quite as it is replayed. The more of the span
@@ -234,8 +231,7 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
     let graph = replay.basis.graph;
     let is_server = replay.idle() > 0;
     let paused = replay.paused_work();
-    let mut parts = Vec::new();
-    for (index, &(item, time_ns, is_pool)) in path.parts.iter().enumerate() {
+    parallel::map(path.parts.iter().enumerate(), REPLAYS_AT_ONCE, |(index, &(item, time_ns, is_pool))| {
         let is_no_loss = item.kind == Kind::Profiler || (item.kind == Kind::Waiting && is_server);
         let mut gain_without = None;
         if index < MOST_REPLAYED_PARTS && !is_pool && !is_no_loss {
@@ -244,7 +240,7 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
             let span = replay.span_after(|timings| path::remove(item, graph, timings));
             gain_without = span.map(|span| tidy(ratio(baseline, span as Ns + paused)));
         }
-        parts.push(Part {
+        Part {
             kind: item.kind,
             place: item.place.map(|place| graph.trace.name(place).to_owned()),
             inside: name_of(graph.trace, item.inside),
@@ -252,9 +248,8 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
             time_ns,
             share: tidy(time_ns as f64 / window.span() as f64),
             gain_without,
-        });
-    }
-    parts
+        }
+    })
 }
 
 /// A rank that would have waited anyway may have the most host work, and that costs the job nothing.

@@ -1,34 +1,33 @@
-//! A whole window, ready to be replayed: its stretches, with a profiler's cost taken out, and the other ways in
-//! which its trace can be read.
+//! A whole window, ready to be replayed: its stretches, with a profiler's cost taken out.
 
-use std::{collections::BTreeSet, fmt};
+use std::{
+    collections::BTreeSet,
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use super::{
     fixes::{self, Blocker, Changed, Fix},
     forecast::HostTimes,
-    link::{
-        gaps::{Label, Split},
-        tolerances::{LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT},
-    },
+    link::gaps::{Label, Split},
     path::Item,
     schedule::schedule,
     stretches::Stretch,
-    timings::{Action, Awaits, Basis, CallTiming, NEVER, Reading, Timings},
+    timings::{Action, Awaits, Basis, CallTiming, Reading, Timings},
     window::Window,
 };
 use crate::{
     base::{
-        os,
-        units::{MIB, Ns, show_time},
+        os, parallel,
+        units::{Ns, show_time},
     },
     hardware::variables::default_connections,
     import::meanings,
-    trace::{CallKind, Cause, Direction, OpKind},
+    trace::{CallKind, Cause},
 };
 
-/// PyTorch's profiler makes issuing work up to twice as slow, and with stacks or several threads somewhat more.
+/// PyTorch's profiler makes issuing work up to twice as slow.
 const USUAL_SCALE: f64 = 0.5;
-const LEAST_LIKELY_SCALE: f64 = 0.35;
 /// No profiler makes it more than ten times as slow.
 const LEAST_SCALE: f64 = 0.1;
 /// Counting launches costs a program this share of what recording then adds, and at most so many nanoseconds a
@@ -43,15 +42,14 @@ const FITTING_STEPS: usize = 10;
 pub const RUN_TO_RUN: f64 = 0.05;
 /// No profiler changes a span by more than this factor beyond what the host's speed explains.
 const MOST_UNEXPLAINED: f64 = 2.0;
-/// The recorder's estimate of its own cost is off by up to this share.
-pub const COST_DOUBT: f64 = 0.5;
 /// Recording a copy keeps the next operation of its stream back by this much. It is the difference between
 /// recorded and plain runs of 128 small uploads in a row, on an H100.
 const RECORDED_COPY: Ns = 1500;
-/// Two H100 hosts carried 80 and 65 GB/s in both directions at once.
-const NARROW_BUS: f64 = 1.25;
 /// Two replays agree if their spans differ by no more than this share.
 const SAME_SPAN: f64 = 0.001;
+
+/// Each replay that is under way holds a copy of its stretch, so more would only trade memory for time.
+pub const REPLAYS_AT_ONCE: usize = 2;
 
 /// What is known of how much the tracing slowed the host.
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
@@ -97,7 +95,7 @@ impl fmt::Display for NoForecast {
 
 /// How the host's times are corrected.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Correction {
+pub enum Correction {
     Scale(f64),
     PerCall(Ns),
 }
@@ -108,9 +106,11 @@ pub struct Replay<'a> {
     window: &'a Window,
     stretches: Vec<Stretch>,
     /// Those of each stretch.
-    pub timings: Vec<Timings>,
+    pub timings: Vec<Arc<Timings>>,
     pub pauses: Split,
-    correction: Correction,
+    pub correction: Correction,
+    /// The span with no edit, once this or an unchanged copy has found it.
+    unedited: Arc<OnceLock<Option<f64>>>,
 }
 
 impl<'a> Replay<'a> {
@@ -121,7 +121,7 @@ impl<'a> Replay<'a> {
             pauses.request += split.request;
             pauses.work += split.work + split.input + split.issuing;
         }
-        let timings = stretches.iter().map(|stretch| Timings::new(basis, stretch, reading)).collect();
+        let timings = stretches.iter().map(|stretch| Timings::new(basis, stretch, reading).into()).collect();
         Self {
             basis,
             window,
@@ -129,7 +129,18 @@ impl<'a> Replay<'a> {
             timings,
             pauses,
             correction: Correction::Scale(1.0),
+            unedited: Arc::default(),
         }
+    }
+
+    /// The same stretches, uncorrected, with another length at which a gap is work.
+    pub fn with_issuing_limit(&self, issuing_limit: Ns) -> Self {
+        Self::new(self.basis, self.window, &self.stretches, Reading { issuing_limit, keeps_idle_time: false })
+    }
+
+    pub fn timings_mut(&mut self) -> impl Iterator<Item = &mut Timings> {
+        self.unedited = Arc::default();
+        self.timings.iter_mut().map(Arc::make_mut)
     }
 
     pub fn weights(&self) -> impl Iterator<Item = f64> {
@@ -146,23 +157,37 @@ impl<'a> Replay<'a> {
         self.total(|timings| timings.span(timings.ops.iter().map(|op| op.traced)))
     }
 
-    /// The stretches' span after an edit, without the pauses between bursts.
+    /// The stretches' span, without the pauses between bursts.
+    pub fn span(&self) -> Option<f64> {
+        *self.unedited.get_or_init(|| self.add_up(replayed_span))
+    }
+
     pub fn span_after(&self, edit: impl Fn(&mut Timings)) -> Option<f64> {
+        self.add_up(|timings| {
+            let mut timings = timings.clone();
+            edit(&mut timings);
+            replayed_span(&timings)
+        })
+    }
+
+    fn add_up(&self, span_of: impl Fn(&Timings) -> Option<f64>) -> Option<f64> {
         let mut span = 0.0;
         for (timings, weight) in self.timings.iter().zip(self.weights()) {
             if os::interrupted().is_some() {
                 return None;
             }
-            let mut timings = timings.clone();
-            edit(&mut timings);
-            span += weight * timings.span(schedule(&timings)?.into_iter()) as f64;
+            span += weight * span_of(timings)?;
         }
         Some(span)
     }
 
     pub fn span_with(&self, fixes: &[Fix]) -> Option<Ns> {
         let paused = if fixes.contains(&Fix::HostWork) { 0 } else { self.pauses.work };
-        Some(self.span_after(|timings| fixes::make_all(fixes, self.basis, timings))?.round() as Ns + paused)
+        let span = match fixes {
+            [] => self.span(),
+            _ => self.span_after(|timings| fixes::make_all(fixes, self.basis, timings)),
+        };
+        Some(span?.round() as Ns + paused)
     }
 
     /// What would keep these fixes from being made together, in the stretch that stands for most of the work.
@@ -200,7 +225,7 @@ impl<'a> Replay<'a> {
     pub fn share_work_queues(&mut self) {
         let trace = self.basis.trace();
         let queues = trace.connections.unwrap_or(default_connections(trace.mps == Some(true))) as usize;
-        for timings in &mut self.timings {
+        for timings in self.timings_mut() {
             let mut streams: Vec<_> = timings.ops.iter().map(|op| op.stream).collect();
             streams.sort_unstable();
             streams.dedup();
@@ -208,14 +233,14 @@ impl<'a> Replay<'a> {
             {
                 continue;
             }
-            let span = |timings: &Timings| Some(timings.span(schedule(timings)?.into_iter()) as f64);
-            let before = span(timings);
-            timings.work_queues = Some(queues);
-            if before
-                .zip(span(timings))
-                .is_none_or(|(before, after)| (after - before).abs() > SAME_SPAN * before)
+            let mut shared = timings.clone();
+            shared.work_queues = Some(queues);
+            let spans = parallel::map([&*timings, &shared], REPLAYS_AT_ONCE, replayed_span);
+            if spans[0]
+                .zip(spans[1])
+                .is_some_and(|(before, after)| (after - before).abs() <= SAME_SPAN * before)
             {
-                timings.work_queues = None;
+                *timings = shared;
             }
         }
     }
@@ -225,7 +250,7 @@ impl<'a> Replay<'a> {
         let (correction, host_times) = match overhead {
             HostOverhead::None => return Ok(HostTimes::AsTraced),
             HostOverhead::Unknown => {
-                let is_inflated = self.span_at(USUAL_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?;
+                let is_inflated = self.is_shorter_at(USUAL_SCALE)?;
                 return Ok(if is_inflated { HostTimes::Inflated } else { HostTimes::AsTraced });
             }
             HostOverhead::PerCall(cost) => (
@@ -238,21 +263,32 @@ impl<'a> Replay<'a> {
         Ok(host_times)
     }
 
-    fn apply(&mut self, correction: Correction) {
+    pub fn apply(&mut self, correction: Correction) {
         self.correction = correction;
-        for timings in &mut self.timings {
-            correct(self.basis, timings, correction);
+        let basis = self.basis;
+        for timings in self.timings_mut() {
+            correct(basis, timings, correction);
         }
     }
 
     fn span_at(&self, scale: f64) -> Result<f64, NoForecast> {
-        self.span_after(|timings| correct(self.basis, timings, Correction::Scale(scale)))
-            .ok_or(NoForecast::CannotReplay)
+        let span = match scale {
+            1.0 => self.span(),
+            _ => self.span_after(|timings| correct(self.basis, timings, Correction::Scale(scale))),
+        };
+        span.ok_or(NoForecast::CannotReplay)
+    }
+
+    /// Whether a host that issues work in this share of the time shortens the span by more than runs differ.
+    fn is_shorter_at(&self, scale: f64) -> Result<bool, NoForecast> {
+        let spans = parallel::map([scale, 1.0], REPLAYS_AT_ONCE, |scale| self.span_at(scale));
+        let spans: Vec<f64> = spans.into_iter().collect::<Result<_, _>>()?;
+        Ok(spans[0] < (1.0 - RUN_TO_RUN) * spans[1])
     }
 
     /// Whether the span tells how fast the host is. A server's is set by its requests.
     fn sets_pace(&self) -> Result<bool, NoForecast> {
-        Ok(self.idle() == 0 && self.span_at(LEAST_SCALE)? < (1.0 - RUN_TO_RUN) * self.span_at(1.0)?)
+        Ok(self.idle() == 0 && self.is_shorter_at(LEAST_SCALE)?)
     }
 
     /// How much of its recorded time the host takes unrecorded. Only loops whose launches were also counted can
@@ -283,7 +319,7 @@ impl<'a> Replay<'a> {
         let all = self.stretches.iter().zip(&self.timings);
         let own = all.filter(|(stretch, _)| stretch.anchor.is_some_and(|anchor| anchors.contains(&anchor)));
         let (stretches, timings) = own.map(|(stretch, timings)| (stretch.clone(), timings.clone())).unzip();
-        Self { stretches, timings, ..*self }
+        Self { stretches, timings, unedited: Arc::default(), ..*self }
     }
 
     fn reach(&self, given: Ns) -> Result<(Correction, HostTimes), NoForecast> {
@@ -312,73 +348,10 @@ impl<'a> Replay<'a> {
         }
         Ok(f64::midpoint(too_fast, too_slow))
     }
+}
 
-    /// The other readings that the trace leaves open. `uncorrected` is this one before its correction.
-    pub fn doubts(&self, uncorrected: &Self, overhead: HostOverhead) -> Vec<Self> {
-        let mut doubts = Vec::new();
-        // An experiment's gaps are what its file says.
-        for issuing_limit in [LEAST_ISSUING_LIMIT, MOST_ISSUING_LIMIT] {
-            if overhead == HostOverhead::None || issuing_limit == self.basis.graph.gaps.issuing.limit {
-                continue;
-            }
-            let mut other = Self::new(
-                self.basis,
-                self.window,
-                &self.stretches,
-                Reading { issuing_limit, keeps_idle_time: false },
-            );
-            let work =
-                |replay: &Self| replay.total(|timings| timings.calls.iter().map(|call| call.work).sum());
-            if work(&other) != work(uncorrected) {
-                other.apply(self.correction);
-                doubts.push(other);
-            }
-        }
-
-        let corrections = match (overhead, self.correction) {
-            (HostOverhead::Unknown, _) => vec![Correction::Scale(LEAST_LIKELY_SCALE)],
-            (_, Correction::PerCall(cost)) => [1.0 - COST_DOUBT, 1.0 + COST_DOUBT]
-                .map(|share| Correction::PerCall((share * cost as f64) as Ns))
-                .to_vec(),
-            _ => Vec::new(),
-        };
-        for correction in corrections {
-            let mut other = uncorrected.clone();
-            other.apply(correction);
-            doubts.push(other);
-        }
-
-        // Hosts differ most in what their bus carries in both directions at once.
-        let copies_both_ways = |direction| {
-            let mut ops = self.timings.iter().flat_map(|timings| &timings.ops).map(|op| self.basis.op(op));
-            ops.any(|op| {
-                op.bytes >= MIB && matches!(op.kind, OpKind::Copy { direction: own, .. } if own == direction)
-            })
-        };
-        if copies_both_ways(Direction::H2d) && copies_both_ways(Direction::D2h) {
-            let mut other = self.clone();
-            for op in other.timings.iter_mut().flat_map(|timings| &mut timings.ops) {
-                if let Some(uses) =
-                    op.uses.as_mut().filter(|_| self.basis.trace().ops[op.op].kind.uses_copy_engine())
-                {
-                    uses.load = (uses.load * NARROW_BUS).min(1.0);
-                }
-            }
-            doubts.push(other);
-        }
-
-        // A rank that is missing may also never have been the last.
-        if self.timings.iter().flat_map(|timings| &timings.ops).any(|op| op.not_before.1 != NEVER) {
-            let mut other = self.clone();
-            other
-                .timings
-                .iter_mut()
-                .flat_map(|timings| &mut timings.ops)
-                .for_each(|op| op.not_before.1 = NEVER);
-            doubts.push(other);
-        }
-        doubts
-    }
+fn replayed_span(timings: &Timings) -> Option<f64> {
+    Some(timings.span(schedule(timings)?.into_iter()) as f64)
 }
 
 /// A profiler slows the issuing of work. The host's own work makes no calls, and a call that waits is as long as

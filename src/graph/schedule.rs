@@ -13,11 +13,12 @@ use super::{
     timings::{Action, Awaits, NEVER, Timings},
 };
 use crate::{
-    base::{ids::IdVec, units::Ns},
+    base::{ids::IdVec, os, units::Ns},
     trace::{StreamId, intervals::Interval},
 };
 
 const NO_LINK: u32 = u32::MAX;
+const REACHED: u32 = u32::MAX - 1;
 
 type Earliest<T> = BinaryHeap<Reverse<T>>;
 
@@ -25,8 +26,14 @@ type Earliest<T> = BinaryHeap<Reverse<T>>;
 struct Point {
     time: Ns,
     waits_for: u32,
+    /// `REACHED` once what depends on it has been told.
     first_link: u32,
-    is_reached: bool,
+}
+
+impl Point {
+    fn is_reached(self) -> bool {
+        self.first_link == REACHED
+    }
 }
 
 /// A point that depends on another, in a list of all that do.
@@ -81,7 +88,7 @@ pub fn schedule(timings: &Timings) -> Option<Vec<Interval>> {
     scheduler.link_ops();
     scheduler.run();
     let ends = (0..timings.ops.len()).map(|op| scheduler.points[scheduler.end(op)]);
-    ends.zip(&scheduler.starts).map(|(end, &start)| end.is_reached.then_some((start, end.time))).collect()
+    ends.zip(&scheduler.starts).map(|(end, &start)| end.is_reached().then_some((start, end.time))).collect()
 }
 
 fn effect(call: usize) -> usize {
@@ -98,14 +105,16 @@ fn mark(call: usize) -> usize {
 
 impl<'a> Scheduler<'a> {
     fn new(timings: &'a Timings) -> Self {
-        let point = Point { time: NEVER, waits_for: 0, first_link: NO_LINK, is_reached: false };
-        let points = 3 * timings.calls.len() + 2 * timings.ops.len();
+        let point = Point { time: NEVER, waits_for: 0, first_link: NO_LINK };
+        let count = 3 * timings.calls.len() + 2 * timings.ops.len();
+        let mut points = os::large_vec(count);
+        points.resize(count, point);
         let resources = &timings.resources;
         let contexts = timings.streams.iter().map(|stream| stream.context + 1).max().unwrap_or(0);
         Self {
             timings,
-            points: vec![point; points],
-            links: Vec::with_capacity(points),
+            points,
+            links: os::large_vec(2 * count),
             reached: Vec::new(),
             due: BinaryHeap::new(),
             starts: vec![NEVER; timings.ops.len()],
@@ -133,7 +142,7 @@ impl<'a> Scheduler<'a> {
 
     /// `point` comes at least `lag` after `on`.
     fn depend(&mut self, point: usize, on: usize, lag: Ns) {
-        if self.points[on].is_reached {
+        if self.points[on].is_reached() {
             return self.not_before(point, self.points[on].time.saturating_add(lag));
         }
         self.points[point].waits_for += 1;
@@ -241,8 +250,8 @@ impl<'a> Scheduler<'a> {
     }
 
     fn pass_on(&mut self, point: usize) {
-        self.points[point].is_reached = true;
         let Point { time, first_link: mut link, .. } = self.points[point];
+        self.points[point].first_link = REACHED;
         while let Some(&Link { to, next, lag }) = self.links.get(link as usize) {
             self.satisfy(to as usize, time.saturating_add(lag));
             link = next;
@@ -306,7 +315,7 @@ impl<'a> Scheduler<'a> {
         let launches = &self.queues[op.stream].launches;
         let Some(oldest) = launches.len().checked_sub(self.timings.launch_queue) else { return false };
         let oldest = self.end(launches[oldest]);
-        let is_pending = !self.points[oldest].is_reached;
+        let is_pending = !self.points[oldest].is_reached();
         if is_pending {
             self.depend(effect(index), oldest, 0);
         }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::fixes::Fix;
-use crate::base::units::Ns;
+use super::{fixes::Fix, replay::REPLAYS_AT_ONCE};
+use crate::base::{parallel, units::Ns};
 
 /// A combination beats a part of itself if it is at least this many times as fast.
 const BEATS: f64 = 1.01;
@@ -19,16 +19,21 @@ struct Search<F> {
 }
 
 /// Every one of `fixes` alone, and each combination that beats its parts, with its span.
-pub fn worth_telling(fixes: &[Fix], baseline: Ns, replay: impl Fn(&[Fix]) -> Option<Ns>) -> Vec<(Set, Ns)> {
+pub fn worth_telling(
+    fixes: &[Fix],
+    baseline: Ns,
+    replay: impl Fn(&[Fix]) -> Option<Ns> + Sync,
+) -> Vec<(Set, Ns)> {
     let mut search = Search { replay, spans: HashMap::from([(Vec::new(), Some(baseline))]) };
     let mut sets: Vec<Set> = fixes.iter().map(|&fix| vec![fix]).collect();
+    search.prepare([&sets[..], &[fixes.to_vec()]].concat());
     let helpful = search.those_that_help(fixes);
     for size in 2..=LARGEST_COMBINATION.min(helpful.len()) {
-        for set in subsets(&helpful, size) {
-            if search.beats_its_parts(&set, &helpful) {
-                sets.push(set);
-            }
-        }
+        let mut hopeful = subsets(&helpful, size);
+        // A part that all the fixes together cannot beat is not beaten by fewer, which saves a replay.
+        hopeful.retain(|set| set.iter().all(|&fix| search.beats(&helpful, &without(set, fix))));
+        search.prepare(hopeful.clone());
+        sets.extend(hopeful.into_iter().filter(|set| search.beats_its_parts(set)));
     }
     let all = search.without_the_needless(helpful);
     if all.len() > LARGEST_COMBINATION {
@@ -37,7 +42,16 @@ pub fn worth_telling(fixes: &[Fix], baseline: Ns, replay: impl Fn(&[Fix]) -> Opt
     sets.into_iter().filter_map(|set| search.span(&set).map(|span| (set, span))).collect()
 }
 
-impl<F: Fn(&[Fix]) -> Option<Ns>> Search<F> {
+impl<F: Fn(&[Fix]) -> Option<Ns> + Sync> Search<F> {
+    /// Replays side by side what is sure to be asked for.
+    fn prepare(&mut self, mut sets: Vec<Set>) {
+        sets.sort_unstable();
+        sets.dedup();
+        sets.retain(|set| !self.spans.contains_key(set));
+        let spans = parallel::map(&sets, REPLAYS_AT_ONCE, |set| (self.replay)(set));
+        self.spans.extend(sets.into_iter().zip(spans));
+    }
+
     fn span(&mut self, set: &[Fix]) -> Option<Ns> {
         *self.spans.entry(set.to_vec()).or_insert_with(|| (self.replay)(set))
     }
@@ -52,6 +66,9 @@ impl<F: Fn(&[Fix]) -> Option<Ns>> Search<F> {
     /// The fixes that gain something alone or on top of all the others. Two that do the same thing hide
     /// each other there, so each is also tried on top of those already found.
     fn those_that_help(&mut self, fixes: &[Fix]) -> Set {
+        let idle_alone = fixes.iter().filter(|&&fix| !self.beats(&[fix], &[]));
+        let others = idle_alone.map(|&fix| without(fixes, fix)).collect();
+        self.prepare(others);
         let mut helpful = Vec::new();
         for &fix in fixes {
             if self.beats(&[fix], &[]) || self.beats(fixes, &without(fixes, fix)) {
@@ -69,10 +86,8 @@ impl<F: Fn(&[Fix]) -> Option<Ns>> Search<F> {
         helpful
     }
 
-    fn beats_its_parts(&mut self, set: &[Fix], all: &[Fix]) -> bool {
-        // A part that all the fixes together cannot beat is not beaten by fewer, which saves a replay.
-        set.iter().all(|&fix| self.beats(all, &without(set, fix)))
-            && set.iter().all(|&fix| self.beats(set, &without(set, fix)) && self.beats(set, &[fix]))
+    fn beats_its_parts(&mut self, set: &[Fix]) -> bool {
+        set.iter().all(|&fix| self.beats(set, &without(set, fix)) && self.beats(set, &[fix]))
     }
 
     fn without_the_needless(&mut self, mut set: Set) -> Set {

@@ -16,6 +16,7 @@ use super::{
 use crate::{
     base::{
         ids::{Id, IdVec},
+        os,
         units::Ns,
     },
     trace::{
@@ -119,7 +120,6 @@ pub struct OpTiming {
     pub kept_wait: Option<Cause>,
 }
 
-#[derive(Clone)]
 pub struct Timings {
     pub calls: Vec<CallTiming>,
     pub ops: Vec<OpTiming>,
@@ -147,6 +147,25 @@ pub struct Timings {
     /// The time of the waits for requests, and that of the profiler's stalls.
     pub idle: Ns,
     pub stalled: Ns,
+}
+
+impl Clone for Timings {
+    fn clone(&self) -> Self {
+        let (mut calls, mut ops) = (os::large_vec(self.calls.len()), os::large_vec(self.ops.len()));
+        calls.extend_from_slice(&self.calls);
+        ops.extend_from_slice(&self.ops);
+        Self {
+            calls,
+            ops,
+            edges: self.edges.clone(),
+            joins: self.joins.clone(),
+            collectives: self.collectives.clone(),
+            are_sends: self.are_sends.clone(),
+            streams: self.streams.clone(),
+            resources: self.resources.clone(),
+            ..*self
+        }
+    }
 }
 
 /// What timings are taken from.
@@ -248,8 +267,8 @@ impl Timings {
         let positions = graph.op_positions(stretch.nodes.clone());
         let calls = stretch.nodes.clone().map(HostId::new);
         let timings = Self {
-            calls: Vec::with_capacity(stretch.nodes.len()),
-            ops: Vec::with_capacity(positions.len()),
+            calls: os::large_vec(stretch.nodes.len()),
+            ops: os::large_vec(positions.len()),
             edges: Vec::new(),
             joins: Vec::new(),
             collectives: Vec::new(),

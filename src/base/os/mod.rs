@@ -1,4 +1,4 @@
-//! What the standard library lacks: a clock that processes share, cores, shared memory, the room on a disk,
+//! What the standard library lacks: a clock that processes share, cores, shared and large memory, the room on a disk,
 //! signals and other processes.
 
 pub mod processes;
@@ -66,6 +66,34 @@ pub fn move_to_core(n: usize) {
 
 #[cfg(not(target_os = "linux"))]
 pub fn move_to_core(_n: usize) {}
+
+/// An empty list with room for `capacity` items. The allocator maps a large one afresh each time, and faulting that
+/// in by small pages would take a sixth of a large job's replays.
+pub fn large_vec<T>(capacity: usize) -> Vec<T> {
+    const HUGE_PAGE: usize = 2 << 20;
+    const LEAST_BYTES: usize = 32 << 20;
+
+    let mut list = Vec::<T>::with_capacity(capacity);
+    let (start, bytes) = (list.as_mut_ptr().cast::<u8>(), capacity * size_of::<T>());
+    if bytes >= LEAST_BYTES {
+        let skipped = start.addr().next_multiple_of(HUGE_PAGE) - start.addr();
+        // SAFETY: the range lies in the list's own memory, and this advice changes none of it.
+        #[cfg(target_os = "linux")]
+        unsafe {
+            libc::madvise(start.add(skipped).cast(), bytes - skipped, libc::MADV_HUGEPAGE)
+        };
+    }
+    list
+}
+
+/// glibc keeps what many small lists have freed, and has no use for it when large ones follow.
+pub fn return_freed_memory() {
+    // SAFETY: it touches only memory that is free.
+    #[cfg(target_env = "gnu")]
+    unsafe {
+        libc::malloc_trim(0)
+    };
+}
 
 /// The descriptor at which a child finds the file.
 const INHERITED: RawFd = 3;

@@ -373,7 +373,7 @@ fn ops_by_call(activity: &Activity<'_>) -> (Vec<(CallId, OpId)>, Vec<OpId>) {
             }
         }
     }
-    by_call.sort_by_key(|&(call, op)| (call, ops[op].start));
+    by_call.sort_by_cached_key(|&(call, op)| (call, ops[op].start));
     lone.sort_by_key(|&op| ops[op].start);
     (by_call, lone)
 }

@@ -32,7 +32,7 @@ use super::{
     recording::{RawMigration, Recording},
 };
 use crate::{
-    base::units::Ns,
+    base::{parallel, units::Ns},
     trace::{
         Migration, Trace,
         intervals::{Interval, hull},
@@ -135,21 +135,21 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     let devices: Vec<i64> = by_device.keys().copied().collect();
     let mut traces = Traces { missing_ranks, later_runs, ..Traces::default() };
     for devices in job::linked_devices(&recording, &matched, &devices, threads) {
-        if devices.len() > 1 {
-            let mut ops: Vec<_> =
-                devices.iter().flat_map(|device| &by_device[device].in_window).copied().collect();
-            ops.sort_unstable_by_key(|op| op.position);
-            traces
-                .jobs
-                .push(JobTrace { has_set_up, ..job_trace(sources, &selection, &devices, &ops, &matched) });
-        }
-        for &device in &devices {
-            let ops = by_device.remove(&device).unwrap_or_default();
-            let own = (devices.len() == 1).then_some(&matched);
-            traces
-                .devices
-                .push(DeviceTrace { has_set_up, ..device_trace(sources, &selection, device, ops, own) });
-        }
+        let all: Vec<_> =
+            devices.iter().map(|&device| (device, by_device.remove(&device).unwrap_or_default())).collect();
+        let is_job = devices.len() > 1;
+        let of_job = all.iter().filter(|_| is_job).flat_map(|(_, ops)| &ops.in_window);
+        let of_job: Vec<_> = of_job.copied().collect();
+        let of_device = |(device, ops)| DeviceTrace {
+            has_set_up,
+            ..device_trace(sources, &selection, device, ops, (!is_job).then_some(&matched))
+        };
+        let (job, own) = parallel::join(
+            || is_job.then(|| job_trace(sources, &selection, &devices, of_job, &matched)),
+            || parallel::map(all, parallel::EVERY_CORE, of_device),
+        );
+        traces.jobs.extend(job.map(|job| JobTrace { has_set_up, ..job }));
+        traces.devices.extend(own);
     }
     traces.devices.sort_by_key(|device| device.number);
     Ok(traces)
@@ -195,22 +195,23 @@ fn job_trace(
     sources: Sources<'_>,
     selection: &Selection<'_>,
     devices: &[i64],
-    ops: &[SubmittedOp<'_>],
+    mut ops: Vec<SubmittedOp<'_>>,
     matched: &Matched,
 ) -> JobTrace {
+    ops.sort_unstable_by_key(|op| op.position);
     let recording = sources.recording;
     let span = hull(ops.iter().map(|submitted| submitted.op.time));
     let migrations: Vec<_> =
         devices.iter().flat_map(|&device| migrations_near(recording, selection, device, span)).collect();
-    let mut trace = builder::build(sources, ops, &migrations);
-    jobs::add_collectives(&mut trace, ops, matched);
+    let mut trace = builder::build(sources, &ops, &migrations);
+    jobs::add_collectives(&mut trace, &ops, matched);
     JobTrace {
         devices: devices.to_vec(),
         name: recording.gpus.get(&devices[0]).and_then(|gpu| gpu.name.clone()),
         trace,
         offset: span.0 - selection.origin,
         has_set_up: false,
-        cost_per_call: own_cost(sources, ops, span).map(|cost| cost.per_call),
+        cost_per_call: own_cost(sources, &ops, span).map(|cost| cost.per_call),
     }
 }
 

@@ -3,8 +3,6 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
-    thread,
 };
 
 use super::{
@@ -16,6 +14,7 @@ use crate::{
     base::{
         error::{Error, Result},
         files::has_ending,
+        parallel,
     },
     import::{
         assemble::remove_damaged_ops,
@@ -128,26 +127,7 @@ fn is_something_else(path: &Path, refusal: &Refusal) -> bool {
 }
 
 fn read_all(files: &[TraceFile]) -> Vec<Result<Result<Recording, Refusal>>> {
-    let next = AtomicUsize::new(0);
-    let read_some = || {
-        let mut read = Vec::new();
-        loop {
-            let index = next.fetch_add(1, Relaxed);
-            let Some(file) = files.get(index) else { return read };
-            read.push((index, read_path(&file.path).map(|read| read.and_then(tidied))));
-        }
-    };
-    let readers = thread::available_parallelism().map_or(1, usize::from).min(files.len()).min(MOST_READERS);
-    let mut read = thread::scope(|scope| {
-        let others: Vec<_> = (1..readers).map(|_| scope.spawn(read_some)).collect();
-        let mut read = read_some();
-        for other in others {
-            read.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
-        }
-        read
-    });
-    read.sort_by_key(|(index, _)| *index);
-    read.into_iter().map(|(_, read)| read).collect()
+    parallel::map(files, MOST_READERS, |file| read_path(&file.path).map(|read| read.and_then(tidied)))
 }
 
 /// Damage is judged file by file, since another host's clock may be days away.
