@@ -13,7 +13,11 @@ use super::{
     timings::{Action, Awaits, NEVER, Timings},
 };
 use crate::{
-    base::{ids::IdVec, os, units::Ns},
+    base::{
+        ids::{Id, IdVec},
+        os,
+        units::Ns,
+    },
     trace::{StreamId, intervals::Interval},
 };
 
@@ -154,11 +158,11 @@ impl<'a> Scheduler<'a> {
         for (index, call) in self.timings.calls.iter().enumerate() {
             let before = call.issuing + call.work + call.cost;
             match call.woken_by.or(call.previous) {
-                Some(other) => self.depend(effect(index), returned(other), before),
+                Some(other) => self.depend(effect(index), returned(other.index()), before),
                 None => self.not_before(effect(index), self.timings.start + before),
             }
             if let Some(previous) = call.woken_by.and(call.previous) {
-                self.depend(effect(index), returned(previous), call.cost);
+                self.depend(effect(index), returned(previous.index()), call.cost);
             }
             self.not_before(effect(index), call.not_before + call.cost);
             self.depend(returned(index), effect(index), call.rest.max(0));
@@ -166,9 +170,9 @@ impl<'a> Scheduler<'a> {
             let awaited = match call.awaits {
                 Awaits::Nothing => None,
                 Awaits::Stream(_) | Awaits::Device(_) => Some(mark(index)),
-                Awaits::Event(record) => Some(mark(record)),
-                Awaits::Op(op) => Some(self.end(op)),
-                Awaits::Call(other) => Some(returned(other)),
+                Awaits::Event(record) => Some(mark(record.index())),
+                Awaits::Op(op) => Some(self.end(op.index())),
+                Awaits::Call(other) => Some(returned(other.index())),
             };
             match awaited {
                 Some(awaited) if call.waits_first => self.depend(effect(index), awaited, call.cost),
@@ -178,7 +182,7 @@ impl<'a> Scheduler<'a> {
             // A mark has the time of what it stands behind, once its call has said what that is.
             self.depend(mark(index), effect(index), NEVER);
             if let Action::Wait(_, record) = call.action {
-                self.depend(effect(index), effect(record), 0);
+                self.depend(effect(index), effect(record.index()), 0);
             }
         }
     }
@@ -278,7 +282,7 @@ impl<'a> Scheduler<'a> {
             self.order.push(stream, mark(index));
         }
         if let Action::Wait(_, record) = call.action {
-            followed.push(mark(record));
+            followed.push(mark(record.index()));
         }
         match call.awaits {
             Awaits::Stream(stream) => self.order.pending(stream, |node, _| followed.push(node)),

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     base::{
-        ids::{Id, IdVec},
+        ids::{Id, IdVec, ids},
         os,
         units::Ns,
     },
@@ -28,13 +28,18 @@ use crate::{
 /// Before every time in a trace, and far from overflow.
 pub const NEVER: Ns = Ns::MIN / 4;
 
+ids! {
+    /// The position of a call or an operation, in a quarter of the room that an optional `usize` takes.
+    pub struct At;
+}
+
 /// What a call puts in a stream, apart from its operations.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Action {
     None,
     Record(StreamId),
     /// For the event of this record.
-    Wait(StreamId, usize),
+    Wait(StreamId, At),
     /// The start of a graph that the program launched itself.
     Graph(StreamId),
 }
@@ -45,16 +50,16 @@ pub enum Awaits {
     Nothing,
     Stream(StreamId),
     Device(StreamId),
-    Event(usize),
-    Op(usize),
-    Call(usize),
+    Event(At),
+    Op(At),
+    Call(At),
 }
 
 #[derive(Debug, Clone)]
 pub struct CallTiming {
     pub node: HostId,
-    pub previous: Option<usize>,
-    pub woken_by: Option<usize>,
+    pub previous: Option<At>,
+    pub woken_by: Option<At>,
     pub ops: Range<usize>,
     /// The host's time before the call.
     pub issuing: Ns,
@@ -324,7 +329,7 @@ impl Timings {
         let mut next = vec![None; self.calls.len()];
         for (index, call) in self.calls.iter().enumerate() {
             if let Some(previous) = call.previous {
-                next[previous] = Some(index);
+                next[previous.index()] = Some(index);
             }
         }
         next
@@ -348,8 +353,8 @@ struct Builder<'a> {
 }
 
 impl Builder<'_> {
-    fn call_at(&self, node: HostId) -> Option<usize> {
-        self.stretch.nodes.contains(&node.index()).then(|| node.index() - self.stretch.nodes.start)
+    fn call_at(&self, node: HostId) -> Option<At> {
+        self.stretch.nodes.contains(&node.index()).then(|| At::new(node.index() - self.stretch.nodes.start))
     }
 
     fn op_at(&self, op: OpId) -> Option<usize> {
@@ -464,7 +469,7 @@ impl Builder<'_> {
             Wait::Stream(stream) => Some(Awaits::Stream(stream)),
             Wait::Device(stream) => Some(Awaits::Device(stream)),
             Wait::Event(record) => self.call_at(record).map(Awaits::Event),
-            Wait::Op(op) => self.op_at(op).map(Awaits::Op),
+            Wait::Op(op) => self.op_at(op).map(|op| Awaits::Op(At::new(op))),
             Wait::Call(other) => self.call_at(other).map(Awaits::Call),
         };
         awaits.unwrap_or(Awaits::Nothing)
@@ -477,7 +482,7 @@ impl Builder<'_> {
         let since = timing
             .woken_by
             .or(timing.previous)
-            .map(|before| graph.times(self.timings.calls[before].node).end);
+            .map(|before| graph.times(self.timings.calls[before.index()].node).end);
         let time = (since.unwrap_or(self.timings.start).min(start), start);
         let mut is_named = false;
         if since.is_none() {

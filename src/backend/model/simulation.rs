@@ -1,8 +1,6 @@
 //! Predicting a plan: moves the clock, hands each thing that is due to the part that it concerns, and analyzes
 //! the trace beside that of the serial control.
 
-use std::{panic, thread};
-
 use super::{
     copies::CopyEngines,
     host::{Host, Outside},
@@ -13,6 +11,7 @@ use super::{
     timeline::{Due, NodeId, Timeline},
 };
 use crate::{
+    base::parallel,
     hardware::variables::{
         CONNECTIONS, COPY_CONNECTIONS, LAUNCH_BLOCKING, LAUNCH_QUEUES, MODULE_LOADING, THREAD_PERCENTAGE,
     },
@@ -27,11 +26,8 @@ impl Profile {
         if let Some(why) = plan.kernels.iter().find_map(why_unpredictable) {
             return Err(Stop::Skipped(why));
         }
-        let (trace, control) = thread::scope(|scope| {
-            let control = scope.spawn(|| self.simulate(&plan.serial_control()));
-            let trace = self.simulate(plan);
-            (trace, control.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
-        });
+        let (control, trace) =
+            parallel::join(|| self.simulate(&plan.serial_control()), || self.simulate(plan));
         let mut trace = trace?;
         let trial = Trial::new(&mut trace, Some(&control?));
         let warnings = plan.environment.idle_percentage().into_iter().collect();

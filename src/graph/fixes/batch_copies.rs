@@ -4,7 +4,10 @@ use std::mem;
 
 use super::{Changed, Rule, bus_direction, kind_of, pinned};
 use crate::{
-    base::{ids::IdVec, units::KIB},
+    base::{
+        ids::{Id, IdVec},
+        units::KIB,
+    },
     graph::timings::{Basis, Timings},
     trace::{CallKind, ThreadId},
 };
@@ -58,7 +61,7 @@ fn pack(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mut V
     let bytes = run.iter().map(|&at| basis.op(&timings.ops[at]).bytes).sum();
     let first_call = timings.ops[run[0]].call;
 
-    let mut earlier = timings.calls[timings.ops[last].call].previous;
+    let mut earlier = timings.calls[timings.ops[last].call].previous.map(Id::index);
     while let Some(index) = earlier.filter(|&index| index >= first_call) {
         let call = &mut timings.calls[index];
         if kind_of(basis, call) == Some(CallKind::Sync) || !call.ops.is_empty() {
@@ -67,7 +70,7 @@ fn pack(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mut V
         if index > first_call {
             call.issuing = 0;
         }
-        earlier = call.previous;
+        earlier = call.previous.map(Id::index);
     }
     for &at in others {
         let op = &mut timings.ops[at];

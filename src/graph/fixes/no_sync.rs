@@ -5,6 +5,7 @@
 
 use super::{Changed, Rule, SMALL_COPY, bus_direction, kind_of, pinned};
 use crate::{
+    base::ids::Id,
     graph::timings::{Awaits, Basis, Timings},
     trace::{CallKind, Cause, Direction},
 };
@@ -37,8 +38,10 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         match kind_of(basis, call) {
             Some(CallKind::Sync) if keeps_device_syncs && matches!(call.awaits, Awaits::Device(_)) => {}
             Some(CallKind::Sync) => {
-                let download =
-                    call.previous.filter(|&call| direction_of(basis, timings, call) == Some(Direction::D2h));
+                let download = call
+                    .previous
+                    .map(Id::index)
+                    .filter(|&call| direction_of(basis, timings, call) == Some(Direction::D2h));
                 timings.calls[index].drop();
                 changed.extend(own);
                 if let Some(download) = download {

@@ -5,8 +5,11 @@ use super::{
     warm_caches,
 };
 use crate::{
-    base::units::{Ns, US},
-    graph::timings::{Awaits, Basis, OpTiming, Timings},
+    base::{
+        ids::Id,
+        units::{Ns, US},
+    },
+    graph::timings::{At, Awaits, Basis, OpTiming, Timings},
     trace::{CallKind, Cause, Direction},
 };
 
@@ -29,8 +32,8 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         let op = &timings.ops[index];
         let Some(direction) = bus_direction(basis, op) else { continue };
         let call = &timings.calls[op.call];
-        let was_staged =
-            basis.graph.held_by(call.node) == Some(Cause::PageableCopy) && call.awaits == Awaits::Op(index);
+        let was_staged = basis.graph.held_by(call.node) == Some(Cause::PageableCopy)
+            && call.awaits == Awaits::Op(At::new(index));
         if !(op.is_pageable || was_staged) || is_small_and_awaited(basis, timings, &next, op) {
             continue;
         }
@@ -41,7 +44,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         let call = &mut timings.calls[op.call];
         call.stop_waiting(basis.launch);
         if kind_of(basis, call) == Some(CallKind::BlockingCopy) {
-            (call.awaits, call.rest) = (Awaits::Op(index), basis.hardware.wake);
+            (call.awaits, call.rest) = (Awaits::Op(At::new(index)), basis.hardware.wake);
         }
         changed.push(Changed::op(basis, op));
     }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Changed, Rule};
 use crate::{
-    base::ids::IdVec,
+    base::ids::{Id, IdVec},
     graph::{
         link::tolerances::JITTER,
         timings::{Action, Awaits, Basis, CallTiming, OpTiming, Timings},
@@ -43,7 +43,8 @@ struct Users {
 
 /// Whether a thread was woken since its last launch.
 fn was_woken(timings: &Timings, launch: usize) -> bool {
-    let earlier = iter::successors(timings.calls[launch].previous, |&call| timings.calls[call].previous);
+    let previous = |&call: &usize| timings.calls[call].previous.map(Id::index);
+    let earlier = iter::successors(previous(&launch), previous);
     let mut since = iter::once(launch).chain(earlier.take_while(|&call| timings.calls[call].ops.is_empty()));
     since.any(|call| timings.calls[call].woken_by.is_some())
 }
@@ -84,7 +85,7 @@ fn separate_threads(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         // A thread's sync was for its own work, and waited for the others' only since that was in the way.
         let stream = match call.awaits {
             Awaits::Stream(stream) | Awaits::Device(stream) => Some(stream),
-            Awaits::Op(op) if call.ops.is_empty() => Some(basis.op(&timings.ops[op]).stream),
+            Awaits::Op(op) if call.ops.is_empty() => Some(basis.op(&timings.ops[op.index()]).stream),
             _ => None,
         };
         if let Some(own) = stream.and_then(own) {
