@@ -168,6 +168,7 @@ fn gains(
     }
     let mut readings = vec![Vec::new(); spans.len()];
     for other in doubts.readings() {
+        os::return_freed_memory();
         let sets = [&[][..]].into_iter().chain(spans.iter().map(|(fixes, _)| &fixes[..]));
         let others = parallel::map(sets, REPLAYS_AT_ONCE, |fixes| other.span_with(fixes));
         for (gains, span) in readings.iter_mut().zip(&others[1..]) {

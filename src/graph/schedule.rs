@@ -118,7 +118,7 @@ impl<'a> Scheduler<'a> {
         Self {
             timings,
             points,
-            links: os::large_vec(2 * count),
+            links: os::large_vec(count),
             reached: Vec::new(),
             due: BinaryHeap::new(),
             starts: vec![NEVER; timings.ops.len()],
@@ -138,6 +138,10 @@ impl<'a> Scheduler<'a> {
 
     fn end(&self, op: usize) -> usize {
         self.ready(op) + 1
+    }
+
+    fn call_of_effect(&self, point: usize) -> Option<usize> {
+        (point < self.ready(0) && point == effect(point / 3)).then_some(point / 3)
     }
 
     fn not_before(&mut self, point: usize, time: Ns) {
@@ -165,7 +169,9 @@ impl<'a> Scheduler<'a> {
                 self.depend(effect(index), returned(previous.index()), call.cost);
             }
             self.not_before(effect(index), call.not_before + call.cost);
-            self.depend(returned(index), effect(index), call.rest.max(0));
+            // These two wait for the call's effect. Every call has them, so `pass_on` needs no link for that.
+            self.points[returned(index)].waits_for += 1;
+            self.points[mark(index)].waits_for += 1;
 
             let awaited = match call.awaits {
                 Awaits::Nothing => None,
@@ -179,8 +185,6 @@ impl<'a> Scheduler<'a> {
                 Some(awaited) => self.depend(returned(index), awaited, call.rest),
                 None => {}
             }
-            // A mark has the time of what it stands behind, once its call has said what that is.
-            self.depend(mark(index), effect(index), NEVER);
             if let Action::Wait(_, record) = call.action {
                 self.depend(effect(index), effect(record.index()), 0);
             }
@@ -246,9 +250,9 @@ impl<'a> Scheduler<'a> {
     /// All that the point depends on has been reached.
     fn release(&mut self, point: usize) {
         let time = self.points[point].time;
-        match point.checked_sub(self.ready(0)) {
-            None if point == effect(point / 3) => self.due.push(Reverse((time, Due::Effect(point / 3)))),
-            Some(offset) if offset % 2 == 0 => self.due.push(Reverse((time, Due::Ready(offset / 2)))),
+        match (self.call_of_effect(point), point.checked_sub(self.ready(0))) {
+            (Some(call), _) => self.due.push(Reverse((time, Due::Effect(call)))),
+            (_, Some(offset)) if offset % 2 == 0 => self.due.push(Reverse((time, Due::Ready(offset / 2)))),
             _ => self.reached.push(point),
         }
     }
@@ -259,6 +263,11 @@ impl<'a> Scheduler<'a> {
         while let Some(&Link { to, next, lag }) = self.links.get(link as usize) {
             self.satisfy(to as usize, time.saturating_add(lag));
             link = next;
+        }
+        if let Some(call) = self.call_of_effect(point) {
+            // A mark has the time of what it stands behind, now that its call has said what that is.
+            self.satisfy(mark(call), NEVER);
+            self.satisfy(returned(call), time + self.timings.calls[call].rest.max(0));
         }
     }
 
