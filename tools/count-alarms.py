@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """Judges what gate-trial.sh measured, with concbench's own intervals and gate. It needs no GPU.
 
-Usage: python3 tools/count-alarms.py BINARY FOLDER
+Usage: tools/count-alarms.py BINARY FOLDER
 
 It exits with 1 if intervals miss too often, a rerun raises an alarm, or a planted slowdown passes.
 """

@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """Times `concbench analyze` on a gzipped PyTorch trace, and on one ten times as large.
 
-Usage: python3 tools/time-analyze.py BINARY TRACE.json.gz. It needs GNU time, and exits with 1 if a
+Usage: tools/time-analyze.py BINARY TRACE.json.gz. It needs GNU time, and exits with 1 if a
 budget is missed.
 """
 

@@ -1,6 +1,7 @@
+#!/usr/bin/env python3
 """Times `concbench analyze` on made-up recordings, and holds it to its budgets.
 
-Usage: python3 tools/time-graph.py BINARY. It needs GNU time, and exits with 1 if a million kernels take over
+Usage: tools/time-graph.py BINARY. It needs GNU time, and exits with 1 if a million kernels take over
 6 times as long as `gzip -t` or over 512 MB, or if four times the operations, streams, threads or processes
 take over 6 times as long.
 """

@@ -360,21 +360,21 @@ impl<'a> Scheduler<'a> {
         self.reached.push(self.ready(op));
         self.starts[op] = now;
         let Some(uses) = &self.timings.ops[op].uses else { return };
-        let (room, waiting) = &mut self.rooms[uses.resource];
+        let (room, waiting) = &mut self.rooms[uses.resource.index()];
         if uses.waits_for_room && room.is_full() {
             waiting.push(Reverse((self.timings.ops[op].traced.0, op)));
         } else {
             self.start(op, now);
-            self.plan_next_end(self.timings.resources.group_of[uses.resource]);
+            self.plan_next_end(self.timings.resources.group_of[uses.resource.index()]);
         }
     }
 
     fn start(&mut self, index: usize, now: Ns) {
         let op = &self.timings.ops[index];
         let Some(uses) = &op.uses else { return };
-        let group = self.timings.resources.group_of[uses.resource];
+        let group = self.timings.resources.group_of[uses.resource.index()];
         self.starts[index] = now;
-        self.rooms[uses.resource].0.enter(uses);
+        self.rooms[uses.resource.index()].0.enter(uses);
         let done_at = self.progress.change(group, now, 1, uses.load) + op.length.max(0) as f64;
         self.running[group].push(Reverse((done_at.to_bits(), index)));
     }
@@ -405,10 +405,10 @@ impl<'a> Scheduler<'a> {
         let Some(Reverse((_, op))) = self.running[group].pop() else { return };
         let Some(uses) = &self.timings.ops[op].uses else { return };
         self.progress.change(group, now, -1, uses.load);
-        self.rooms[uses.resource].0.leave(uses);
+        self.rooms[uses.resource.index()].0.leave(uses);
         self.satisfy(self.end(op), now);
-        while !self.rooms[uses.resource].0.is_full()
-            && let Some(Reverse((_, next))) = self.rooms[uses.resource].1.pop()
+        while !self.rooms[uses.resource.index()].0.is_full()
+            && let Some(Reverse((_, next))) = self.rooms[uses.resource.index()].1.pop()
         {
             self.start(next, now);
         }

@@ -11,7 +11,10 @@ use std::{
 
 use super::{hardware::Hardware, link::tolerances::JITTER};
 use crate::{
-    base::units::{MIB, Ns, US},
+    base::{
+        ids::{Id, ids},
+        units::{MIB, Ns, US},
+    },
     hardware::device::{DeviceProps, LaunchConfig, MOST_RESIDENT_GRIDS},
     trace::{Direction, Op, OpKind, ProcessId, Trace, intervals::Interval},
 };
@@ -27,9 +30,13 @@ const FULL: f64 = 0.99;
 /// The last blocks of a full grid leave room for the next kernel during one part in this many of its time.
 const LAST_WAVE_ONE_IN: Ns = 4;
 
+ids! {
+    pub struct ResourceId;
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Uses {
-    pub resource: usize,
+    pub resource: ResourceId,
     /// Of that resource, from 0 to 1.
     pub room: f64,
     pub load: f64,
@@ -114,7 +121,7 @@ impl Resources {
         let length = op.length().max(RAMP);
         let load = load * (length - RAMP) as f64 / length as f64;
         Some(Uses {
-            resource: self.id(trace.device_of(op.stream), resource),
+            resource: ResourceId::new(self.id(trace.device_of(op.stream), resource)),
             room,
             load,
             waits_for_room: true,
@@ -253,7 +260,7 @@ pub fn find_lengths_alone(ops: &mut [Traced], resources: &Resources) {
     let mut at_start = vec![0.0; ops.len()];
     for (time, running, index) in changes {
         let Some(uses) = ops[index].uses else { continue };
-        let reached = progress.change(resources.group_of[uses.resource], time, running, uses.load);
+        let reached = progress.change(resources.group_of[uses.resource.index()], time, running, uses.load);
         if running > 0 {
             at_start[index] = reached;
         } else {
@@ -279,7 +286,7 @@ fn find_waits_for_room(ops: &mut [Traced], resources: &Resources) {
     for index in by_start {
         let Some(mut uses) = ops[index].uses else { continue };
         let (start, end) = ops[index].time;
-        let occupancy = &mut all[uses.resource];
+        let occupancy = &mut all[uses.resource.index()];
         occupancy.end_until(start, ops);
         if occupancy.room.is_full() {
             let first = occupancy.running.peek().map_or((start, end), |&Reverse((_, first))| ops[first].time);
