@@ -100,7 +100,7 @@ pub fn mean_steps(
     overhead: HostOverhead,
 ) -> Vec<MeanStep> {
     let basis = Basis::new(graph, hardware, &[], &[], steps.starts());
-    let windows = steps.of_each_loop().into_iter().map(|steps| Window::new(graph, steps));
+    let windows = steps.of_each_loop(graph.trace).into_iter().map(|steps| Window::new(graph, steps));
     windows.filter_map(|window| mean_step(&basis, window, device, overhead)).collect()
 }
 
@@ -112,8 +112,9 @@ fn mean_step(basis: &Basis<'_>, mut window: Window, device: i64, overhead: HostO
     }
     let phases = window.steps.phases(graph.trace);
     let steps: usize = phases.iter().map(|phase| phase.steps).sum();
-    let traced_time =
-        phases.iter().map(|phase| phase.steps as f64 * phase.step_ns as f64).sum::<f64>() / steps as f64;
+    let pauses: Vec<f64> = window.steps.pauses.iter().map(|&pause| length(pause) as f64).collect();
+    let in_steps: f64 = phases.iter().map(|phase| phase.steps as f64 * phase.step_ns as f64).sum();
+    let traced_time = (in_steps + pauses.iter().sum::<f64>()) / steps as f64;
 
     // A span has one pause fewer than it has steps, so the first step of each part only leads in.
     let lead_ins: Vec<Range<usize>> = (window.parts.iter())
@@ -128,6 +129,13 @@ fn mean_step(basis: &Basis<'_>, mut window: Window, device: i64, overhead: HostO
         part.time.0 = end.map_or(part.time.0, |end| end.max(part.time.0));
     }
 
+    let mut groups = groups(graph, &whole, is_request);
+    // Each group has its share of the pause after its phase, so that those show their scatter too.
+    let count = groups.len();
+    for (index, group) in groups.iter_mut().enumerate().filter(|_| !pauses.is_empty() && !is_request) {
+        *group += pauses[index * pauses.len() / count] * pauses.len() as f64 / steps as f64;
+    }
+
     Some(MeanStep {
         device,
         ranks: graph.trace.ranks.len().max(1),
@@ -137,7 +145,7 @@ fn mean_step(basis: &Basis<'_>, mut window: Window, device: i64, overhead: HostO
         time: (traced_time * unslowed).max(1.0),
         host_times,
         is_request,
-        groups: groups(graph, &whole, is_request),
+        groups,
         path: path_times(graph, &window, traced_time),
         work: work(graph, &whole),
         syncs: syncs(graph, &whole),

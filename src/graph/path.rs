@@ -219,7 +219,8 @@ impl Walk<'_> {
         (self.beginning, self.now) = part.time;
         self.weight = part.real_time as f64 / length(part.time) as f64;
         let ops = &graph.submitted[graph.op_positions(part.nodes.clone())];
-        let mut at = ops.iter().max_by_key(|&&op| graph.trace.ops[op].end).map(|&op| At::Op(op));
+        let last = ops.iter().max_by_key(|&&op| (!graph.is_in_background(op), graph.trace.ops[op].end));
+        let mut at = last.map(|&op| At::Op(op));
         // Times that contradict each other could lead in a circle.
         for _ in 0..2 * (graph.nodes.len() + graph.submitted.len()) {
             at = match at.filter(|_| self.now > self.beginning) {
@@ -389,7 +390,8 @@ pub fn remove(item: Item, graph: &Graph<'_>, timings: &mut Timings) {
         Item::before_call(graph, timing.node, gap, |piece, own| {
             removed += if is_it(own) { length(piece) } else { 0 }
         });
-        let left = 1.0 - removed as f64 / length(gap) as f64;
+        let idle = if timing.begins_request { graph.requests_before(timing.node, gap).length() } else { 0 };
+        let left = (1.0 - removed as f64 / (length(gap) - idle).max(1) as f64).max(0.0);
         timing.issuing = (timing.issuing as f64 * left) as Ns;
         timing.work = (timing.work as f64 * left) as Ns;
         if timing.awaits_input && 2 * removed > length(gap) {

@@ -14,7 +14,7 @@ use super::{
     window::{Part, Window, issued_between, node_at},
 };
 use crate::{
-    base::{ids::Id, units::Ns},
+    base::{ids::Id, quantile::median_time, units::Ns},
     trace::intervals::{Interval, length},
 };
 
@@ -28,6 +28,8 @@ const LEAST_STEPS: usize = 4;
 const ALIKE: f64 = 0.02;
 /// A job needs this many steps: one that leads in, one that counts, and one that shows where that ends.
 const FEWEST_STEPS_OF_JOB: usize = 3;
+/// Its last step ends with every rank's, and so may look up to this many times as long as the others.
+const SLOW_TAIL: Ns = 2;
 
 /// What one replay runs.
 #[derive(Clone)]
@@ -54,7 +56,7 @@ struct Piece {
 #[derive(Clone, Copy)]
 struct Mark {
     node: usize,
-    /// When its first work ran.
+    /// When its first work ran. In a job, when the last work ended that had ended by then.
     time: Ns,
     anchor: u32,
 }
@@ -131,13 +133,42 @@ fn marks_of_job(graph: &Graph<'_>, window: &Window, part: &Part) -> Option<Vec<M
     let unissued = ops.filter(|op| op.call.is_none() && op.end < part.time.0.midpoint(part.time.1));
     let free_from = unissued.map(|op| op.end).max().unwrap_or(Ns::MIN);
     marks.retain(|mark| mark.time >= free_from);
-    (marks.len() >= FEWEST_STEPS_OF_JOB && 2 * covered > length(part.time)).then_some(marks)
+    move_to_ends(graph, part, &mut marks);
+    let tail = slow_tail(graph, part, &marks);
+    (marks.len() >= FEWEST_STEPS_OF_JOB && 2 * (covered + tail.map_or(0, length)) > length(part.time))
+        .then_some(marks)
+}
+
+/// So the time between two marks is what a stretch's span measures, wherever in a step the GPUs stood idle.
+fn move_to_ends(graph: &Graph<'_>, part: &Part, marks: &mut Vec<Mark>) {
+    let mut ends = vec![part.time.0; marks.len()];
+    for &op in &graph.submitted[graph.op_positions(part.nodes.clone())] {
+        let end = graph.trace.ops[op].end;
+        if let Some(last) = ends.get_mut(marks.partition_point(|mark| mark.time < end)) {
+            *last = end.max(*last);
+        }
+    }
+    let mut reached = part.time.0;
+    for (mark, end) in marks.iter_mut().zip(ends) {
+        reached = reached.max(end);
+        mark.time = reached;
+    }
+    marks.dedup_by_key(|mark| mark.time);
+}
+
+/// The time after the last mark, if the trace ends there and no other step could stand for it.
+fn slow_tail(graph: &Graph<'_>, part: &Part, marks: &[Mark]) -> Option<Interval> {
+    let step = median_time(marks.windows(2).map(|pair| pair[1].time - pair[0].time).collect())?;
+    let tail = (marks.last()?.time, part.time.1);
+    (part.nodes.end == graph.nodes.len() && length(tail) > SLOW_TAIL * step).then_some(tail)
 }
 
 /// Between them they stand for all of the part's time, that of its first and last steps too.
 fn pieces_of_job(graph: &Graph<'_>, part: &Part, marks: &[Mark], is_short: bool) -> Vec<Piece> {
-    let weight =
-        part.weight * length(part.time) as f64 / (marks[marks.len() - 1].time - marks[1].time) as f64;
+    let last = marks.len() - 1;
+    let tail = slow_tail(graph, part, marks);
+    let stood_for = length(part.time) - tail.map_or(0, length);
+    let weight = part.weight * stood_for as f64 / (marks[last].time - marks[1].time) as f64;
     // For each mark, the first call whose work was still pending or running then.
     let mut leads = Vec::new();
     let mut node = part.nodes.start;
@@ -170,6 +201,21 @@ fn pieces_of_job(graph: &Graph<'_>, part: &Part, marks: &[Mark], is_short: bool)
         let time = length(between) as f64;
         pieces.push(Piece { stretch, time, pace: time / size.max(1) as f64 });
         from = to;
+    }
+    if let Some(tail) = tail {
+        let stretch = Stretch {
+            nodes: leads[last - 1]..part.nodes.end,
+            measured_from: marks[last].node,
+            between: Some(tail),
+            weight: part.weight,
+            anchor: Some(marks[last].anchor),
+        };
+        let time = length(tail) as f64;
+        pieces.push(Piece {
+            stretch,
+            time,
+            pace: time / size(graph, marks[last].node..part.nodes.end).max(1) as f64,
+        });
     }
     pieces
 }

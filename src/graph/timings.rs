@@ -121,6 +121,7 @@ pub struct OpTiming {
     /// A graph's nodes pass through no queue.
     pub is_in_graph: bool,
     pub is_pageable: bool,
+    pub is_in_background: bool,
     /// Why it waited, where the replay keeps that wait as a part of `latency` or `gap`.
     pub kept_wait: Option<Cause>,
 }
@@ -307,16 +308,17 @@ impl Timings {
 
     /// The span of the stretch, given when each operation ran.
     pub fn span(&self, times: impl Iterator<Item = Interval> + Clone) -> Ns {
-        let (start, end) = intervals::hull(times.clone());
+        let (start, _) = intervals::hull(times.clone());
+        let ends = times.zip(&self.ops).map(|(time, op)| (!op.is_in_background).then_some(time.1));
         if let Some((from, to)) = self.between {
             let end_by = |by: Ns| {
-                let ended = times.clone().zip(&self.ops).filter(|(_, op)| op.traced.1 <= by);
-                ended.map(|(time, _)| time.1).max().unwrap_or(start)
+                let ended = ends.clone().zip(&self.ops).filter(|(_, op)| op.traced.1 <= by);
+                ended.filter_map(|(end, _)| end).max().unwrap_or(start)
             };
             return end_by(to) - end_by(from);
         }
-        let lead_in = times.take(self.measured_from).map(|time| time.1).max();
-        end - lead_in.unwrap_or(start)
+        let lead_in = ends.clone().take(self.measured_from).flatten().max();
+        ends.flatten().max().unwrap_or(start) - lead_in.unwrap_or(start)
     }
 
     /// The calls from the first that submits work to the last. No other can change the span.
@@ -570,6 +572,7 @@ impl Builder<'_> {
             uses,
             is_in_graph,
             is_pageable: op.is_pageable(),
+            is_in_background: graph.is_in_background(id),
             kept_wait: kept.map(|&(_, cause)| cause),
         });
     }

@@ -46,7 +46,7 @@ pub struct Pace {
 
 pub struct Window {
     pub(super) parts: Vec<Part>,
-    /// The rare pauses between bursts, each with the thread that launched last.
+    /// The rare pauses between bursts, and those after one loop's phases, each with the thread that launched last.
     pub(super) pauses: Vec<(ThreadId, Interval)>,
     pub(super) steps: Steps,
 }
@@ -57,6 +57,12 @@ impl Window {
         match window.steps.issued().filter(|_| window.steps.set_up.is_some()) {
             Some(issued) => issued.parts().iter().for_each(|&time| window.add_bursts(graph, time)),
             None => window.add_bursts(graph, ALL_TIME),
+        }
+        for &pause in window.steps.pauses.iter().filter(|&&pause| intervals::length(pause) > 0) {
+            let mut before = (0..node_at(graph, pause.0)).rev().map(HostId::new);
+            let last_launch =
+                before.find(|&node| !graph.ops(node).is_empty()).and_then(|node| graph.call(node));
+            window.pauses.push((last_launch.map_or(ThreadId::FIRST, |call| call.thread), pause));
         }
         window
     }

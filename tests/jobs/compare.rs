@@ -22,3 +22,14 @@ fn a_straggler_fails_the_gate_with_its_rank_whatever_the_lengths() {
     let error = json["programs"][0]["gain"].as_f64().unwrap() / (step(straggling) / step(even));
     assert!((error - 1.0).abs() < 0.03, "{error}");
 }
+
+#[test]
+fn a_job_that_lacks_one_of_the_baseline_s_ranks_does_not_pass() {
+    let sandbox = Sandbox::new();
+    let job = Job { steps: 20, ..Job::data_parallel(1, 4) };
+    job.write(&sandbox.path("whole"));
+    Job { steps: 24, ..job }.write(&sandbox.path("part"));
+    let file = sandbox.path("part").read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::remove_file(file).unwrap();
+    sandbox.run("compare whole part --check --no-new-syncs").exits(2).says("lacks some of its job's ranks");
+}

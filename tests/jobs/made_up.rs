@@ -23,6 +23,17 @@ pub enum Fault {
         rank: usize,
         time: f64,
     },
+    /// It does so before every so many steps.
+    RareHost {
+        rank: usize,
+        time: f64,
+        every: usize,
+    },
+    /// Two ranks' do before each.
+    TwoHosts {
+        ranks: [usize; 2],
+        time: f64,
+    },
     /// Another rank's does in each step.
     MovingHost {
         time: f64,
@@ -198,6 +209,12 @@ impl Job {
         for step in 0..self.steps {
             match self.fault {
                 Fault::Host { rank: slow, time } if slow == rank => actions.push(Action::HostWork(time)),
+                Fault::RareHost { rank: slow, time, every } if slow == rank && (step + 1) % every == 0 => {
+                    actions.push(Action::HostWork(time))
+                }
+                Fault::TwoHosts { ranks, time } if ranks.contains(&rank) => {
+                    actions.push(Action::HostWork(time))
+                }
                 Fault::MovingHost { time } if step % self.ranks() == rank => {
                     actions.push(Action::HostWork(time))
                 }

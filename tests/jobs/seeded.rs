@@ -147,3 +147,29 @@ fn the_text_does_not_grow_with_the_ranks() {
     let (few, many) = (lines(8), lines(200));
     assert!(many <= few + 3 && many <= 60, "{few} lines, and {many}");
 }
+
+#[test]
+fn a_stall_before_the_last_step_counts() {
+    for (steps, rank) in [(5, 0), (5, 2), (10, 0)] {
+        let job = Job {
+            steps,
+            fault: Fault::RareHost { rank, time: 100_000.0, every: 5 },
+            ..Job::data_parallel(1, 4)
+        };
+        let sandbox = Sandbox::new();
+        job.write(&sandbox.path("job"));
+        let (found, truth) = (
+            gain(&rows(&sandbox, "job")[0], "host_work"),
+            job.span() / Job { fault: Fault::None, ..job }.span(),
+        );
+        assert!(is_near(found, truth), "{steps} steps, rank {rank}: {found} for {truth}");
+    }
+}
+
+#[test]
+fn a_gain_that_takes_mending_two_ranks_names_both() {
+    let sandbox = Sandbox::new();
+    Job { fault: Fault::TwoHosts { ranks: [1, 2], time: 5000.0 }, ..Job::data_parallel(1, 4) }
+        .write(&sandbox.path("job"));
+    sandbox.run("analyze job").exits(0).says("ranks 1 and 2, augment: ");
+}

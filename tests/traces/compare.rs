@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     common::{Sandbox, assert_fits_a_terminal, assert_has, column},
-    recording::{Launch, READ, Recording, assert_near, launch, looping},
+    recording::{Launch, READ, Recording, assert_near, epochs, launch, looping},
 };
 
 const GATE: &str = "--check --tolerance 5% --no-new-syncs";
@@ -287,4 +287,30 @@ fn a_program_whose_process_ends_by_exit_can_be_gated() {
         sandbox.write("after", format!("{}\ndone\n", &whole[..last_write]));
         sandbox.run(&format!("compare before after {GATE}")).exits(code).says("stops short");
     }
+}
+
+#[test]
+fn a_pause_between_phases_is_judged_whatever_the_number_of_epochs() {
+    let sandbox = pair(&epochs(4, 0), &epochs(4, 1_000_000));
+    sandbox.run(&format!("compare before after {GATE}")).exits(1).says("t.py:35 in save");
+    assert_near(gain(&program(&sandbox)), 3.21 / 7.21, 0.01);
+
+    let sandbox = pair(&epochs(2, 1_000_000), &epochs(6, 1_000_000));
+    for sets in ["before after", "after before"] {
+        sandbox.run(&format!("compare {sets} {GATE}")).exits(0).says("0 alarms and 0 inconclusive");
+    }
+}
+
+#[test]
+fn a_long_phase_that_the_baseline_lacks_does_not_pass() {
+    let mut after = training(100, 0, 1);
+    for _ in 0..10 {
+        after.kernels(6, launch("validate", 20_000));
+        after.item("t.py:42 in validate");
+    }
+    let sandbox = pair(&training(100, 0, 1), &after);
+    sandbox
+        .run(&format!("compare before after {GATE}"))
+        .exits(2)
+        .says("the baseline has no steps to compare");
 }

@@ -150,6 +150,23 @@ pub fn looping(steps: usize, mut step: impl FnMut(&mut Recording, usize)) -> Rec
     recording
 }
 
+/// Each epoch trains for 0.5 s, saves for `pause`, and validates for 0.3 s.
+pub fn epochs(count: usize, pause: i64) -> Recording {
+    looping(count, |run, _| {
+        for _ in 0..50 {
+            run.kernels(10, launch("k", 1000));
+            run.item(READ);
+        }
+        if pause > 0 {
+            run.work(pause, "t.py:35 in save");
+        }
+        for _ in 0..50 {
+            run.kernels(6, Launch { place: "t.py:41 in validate", ..launch("validate", 1000) });
+            run.item("t.py:42 in validate");
+        }
+    })
+}
+
 pub fn fix<'a>(report: &'a Value, name: &str) -> &'a Value {
     report["fixes"].as_array().unwrap().iter().find(|fix| fix["name"] == name).unwrap_or(&Value::Null)
 }

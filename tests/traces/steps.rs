@@ -3,8 +3,9 @@
 use serde_json::Value;
 
 use crate::common::{Ran, Sandbox};
+use crate::made_up::{printed, reports};
 use crate::recording::{
-    Launch, READ, Recording, assert_near, assert_path_adds_up, fix, gain, launch, looping,
+    Launch, READ, Recording, assert_near, assert_path_adds_up, epochs, fix, gain, launch, looping,
 };
 
 fn phases(report: &Value) -> Vec<u64> {
@@ -244,4 +245,74 @@ fn a_launch_that_comes_twice_in_a_step_marks_it_once() {
         });
         assert_near(run.report()["step_us"].as_f64().unwrap(), 707.0, 0.02);
     }
+}
+
+#[test]
+fn steps_whose_launches_follow_their_input_are_each_counted() {
+    for (seed, has_own_names) in (0..12).map(|seed| (seed, seed % 2 == 0)) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let report = looping(100, |run, _| {
+            run.work(3000, "t.py:5 in load_batch");
+            run.launch(launch("embed", 200));
+            for index in 0..random.usize(5..=40) {
+                run.launch(launch(&format!("cell{}", if has_own_names { index } else { 0 }), 200));
+            }
+            run.item(READ);
+        })
+        .report();
+        let steps = report["steps"].as_f64().unwrap();
+        assert!(steps >= 90.0, "seed {seed}: {:?}", phases(&report));
+        assert_near(report["step_us"].as_f64().unwrap(), report["span_us"].as_f64().unwrap() / steps, 0.03);
+    }
+}
+
+#[test]
+fn a_pause_between_phases_that_comes_again_counts_the_first_time_too() {
+    let report = epochs(4, 1_000_000).report();
+    assert_near(gain(&report, "host_work"), 7.21 / 3.21, 0.01);
+}
+
+#[test]
+fn a_thread_in_the_background_takes_no_blame_and_hides_no_gain() {
+    let mut run = looping(100, |run, _| {
+        run.work(5000, "t.py:5 in load_batch");
+        run.kernels(10, Launch { blocks: 64, ..launch("k", 1000) });
+        run.item(READ);
+    });
+    let end = std::mem::take(&mut run.now);
+    run.thread = 1;
+    run.line("stream 8 non_blocking 0");
+    while run.now < end + 2000 {
+        run.launch(Launch { stream: 8, blocks: 1, place: "m.py:3 in monitor", ..launch("heartbeat", 5) });
+        run.now += 2000;
+    }
+    let report = run.report();
+    assert_eq!(report["path"][0]["place"], "t.py:5 in load_batch");
+    assert_near(report["path"][0]["gain_without"].as_f64().unwrap(), 1.5, 0.02);
+    assert!(!report["fixes"].to_string().contains("monitor"), "{}", report["fixes"]);
+}
+
+#[test]
+fn a_server_s_own_work_is_not_laid_to_its_wait_for_requests() {
+    let mut text = "concbench-trace 2\nprocess 100\ncupti 130001\nstream 7 legacy 0 1\n\
+         device 0 1000 0 9 0 132 2048 32 65536 233472 232448 NVIDIA H200\n\
+         name 1 cudaLaunchKernel\nname 2 cudaStreamSynchronize\nname 3 s.py:3 in serve\nname 4 socket.recv\n\
+         name 5 s.py:5 in prepare\nname 6 s.py:7 in run\nname 7 k\nsite 1 3 4\nsite 2 5 0\nsite 3 6 0\n\
+         shape 1 7 1056 1 1 256 1 1 32 0\n"
+        .to_owned();
+    for request in 1..=50_i64 {
+        let at = |us: i64| 1000 * (24_100 * request + us);
+        let (launch, sync) = (2 * request, 2 * request + 1);
+        text +=
+            &format!("seen {} 20000000 100 1 waiting\nseen {} 2000000 100 2 running\n", at(0), at(20_000));
+        text += &format!("call {} 4000 100 {launch} 1 3 0\n", at(22_000));
+        text += &format!("kernel {} 2080000 0 7 {launch} 0 1\n", at(22_007));
+        text += &format!("call {} 2085000 100 {sync} 2 3 0\nlink {sync} 0 7 -\n", at(22_007));
+    }
+    text += "end 1300000000 exit\ndone\n";
+    assert!(printed(&text, "").contains("\ns.py:5 in prepare: 1.9"), "{}", printed(&text, ""));
+    let report = reports(&text)[0].take();
+    let own_work =
+        report["path"].as_array().unwrap().iter().find(|part| part["place"] == "s.py:5 in prepare").unwrap();
+    assert_near(own_work["gain_without"].as_f64().unwrap(), 4.1 / 2.1, 0.03);
 }

@@ -13,7 +13,10 @@ use crate::{
         timings::{Basis, CallTiming, NEVER, Timings},
     },
     import::meanings,
-    trace::{Direction, ThreadId, intervals::length},
+    trace::{
+        Direction, ThreadId,
+        intervals::{Interval, length},
+    },
 };
 
 pub const RULE: Rule = Rule {
@@ -27,7 +30,8 @@ pub const RULE: Rule = Rule {
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let threads = basis.trace().threads.len();
     let mut launches = IdVec::<ThreadId, bool>::filled(false, threads);
-    for call in timings.ops.iter().filter_map(|op| basis.call(&timings.calls[op.call])) {
+    let own = timings.ops.iter().filter(|op| !op.is_in_background);
+    for call in own.filter_map(|op| basis.call(&timings.calls[op.call])) {
         launches[call.thread] = true;
     }
 
@@ -48,15 +52,21 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     changed
 }
 
-/// The time before a call, under the name of what took most of it.
-fn work_before(basis: &Basis<'_>, call: &CallTiming, beginning: Ns) -> Option<Changed> {
-    let time = basis.graph.gap(call.node).or(Some((beginning, basis.call(call)?.start)))?;
-    let mut times = FxHashMap::<Item, Ns>::default();
-    Item::before_call(basis.graph, call.node, time, |piece, item| {
-        *times.entry(item).or_default() += length(piece)
-    });
-    let (item, _) = times.into_iter().max_by_key(|&(item, time)| (time, item))?;
-    Some(Changed { function: None, item, time })
+/// The time before a call, under the name of what took most of it. A wait for a request is no work, and parts it in two.
+fn work_before(basis: &Basis<'_>, call: &CallTiming, beginning: Ns) -> Vec<Changed> {
+    let graph = basis.graph;
+    let Some(gap) = graph.gap(call.node).or(basis.call(call).map(|call| (beginning, call.start))) else {
+        return Vec::new();
+    };
+    let named = |time: Interval| {
+        let mut times = FxHashMap::<Item, Ns>::default();
+        Item::before_call(graph, call.node, time, |piece, item| {
+            *times.entry(item).or_default() += length(piece)
+        });
+        let (item, _) = times.into_iter().max_by_key(|&(item, time)| (time, item))?;
+        Some(Changed { function: None, item, time })
+    };
+    graph.requests_before(call.node, gap).outside(gap).into_iter().filter_map(named).collect()
 }
 
 /// The downloads after which the thread's next launch comes only behind long work, which may need them.
@@ -79,6 +89,9 @@ pub fn reads_before_work(basis: &Basis<'_>, timings: &Timings) -> Vec<Changed> {
 
 /// A loader makes its batches without the GPU's results.
 fn is_loading(basis: &Basis<'_>, call: &CallTiming) -> bool {
-    let Some(Changed { item, .. }) = work_before(basis, call, NEVER) else { return false };
-    [item.place, item.inside].into_iter().flatten().any(|name| meanings::is_loader(basis.trace().name(name)))
+    let items = work_before(basis, call, NEVER).into_iter().map(|work| work.item);
+    items
+        .flat_map(|item| [item.place, item.inside])
+        .flatten()
+        .any(|name| meanings::is_loader(basis.trace().name(name)))
 }

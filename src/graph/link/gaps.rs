@@ -257,6 +257,17 @@ impl Graph<'_> {
         split.work + split.input
     }
 
+    /// The waits for requests in a time before a call.
+    pub fn requests_before(&self, id: HostId, time: Interval) -> Intervals {
+        let mut waits = Vec::new();
+        if let Some(thread) = self.thread_before(id) {
+            self.gaps.pieces(thread, time, |piece, label| {
+                waits.extend(label.filter(|label| label.is_request()).map(|_| piece))
+            });
+        }
+        waits.into_iter().collect()
+    }
+
     /// Between two calls from one line, a thread is at that line unless it was seen elsewhere.
     pub fn split_before(&self, id: HostId, thread: ThreadId, time: Interval, limit: Ns) -> Split {
         let node = &self.nodes[id];

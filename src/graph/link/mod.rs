@@ -4,6 +4,7 @@
 //! and what each sync was for, [`holds`] what else held a call, [`threads`] which thread woke which, and
 //! [`gaps`] what the host's time between its calls was.
 
+mod background;
 mod backlog;
 mod driver_lock;
 mod edges;
@@ -31,7 +32,7 @@ use crate::{
     import::meanings::LIBRARY_SYNC,
     trace::{
         Activity, Call, CallId, CallKind, Cause, Direction, Op, OpId, OpKind, ProcessId, StreamId,
-        StreamKind, Trace, intervals::Interval,
+        StreamKind, ThreadId, Trace, intervals::Interval,
     },
 };
 
@@ -126,6 +127,7 @@ pub struct Graph<'a> {
     /// Which of those lists each process is in.
     list_of: FxHashMap<ProcessId, usize>,
     pub gaps: Gaps,
+    in_background: IdVec<ThreadId, bool>,
     pub typical: Typical,
 }
 
@@ -146,6 +148,7 @@ impl<'a> Graph<'a> {
             by_end,
             list_of,
             gaps: Gaps::new(trace),
+            in_background: IdVec::new(),
         };
         graph.put_calls_in_order();
         edges::link(&mut graph);
@@ -153,6 +156,7 @@ impl<'a> Graph<'a> {
         graph.link_held_calls();
         threads::link(&mut graph);
         graph.gaps.issuing = gaps::issuing(&graph);
+        graph.in_background = background::threads(&graph);
         graph
     }
 
@@ -181,6 +185,11 @@ impl<'a> Graph<'a> {
     pub fn edges_to(&self, op: OpId) -> &[Edge] {
         let rest = &self.edges[self.edges.partition_point(|edge| edge.to < op)..];
         &rest[..rest.iter().take_while(|edge| edge.to == op).count()]
+    }
+
+    /// Whether it is of a thread that only keeps the program company. No span waits for such work.
+    pub fn is_in_background(&self, op: OpId) -> bool {
+        self.trace.call(&self.trace.ops[op]).is_some_and(|call| self.in_background[call.thread])
     }
 
     pub fn hold(&self, call: CallId) -> Option<Blame> {

@@ -99,3 +99,6 @@ pub const LONGEST_WAKE: Ns = 200 * US;
 pub const LONGEST_OVERTAKE: Ns = 50 * US;
 /// Neither is more than this part, one in so many, of the wait.
 pub const SLACK_ONE_IN: Ns = 3;
+/// A thread in the background has less than one part in this many of the busiest one's GPU time, and ends within that
+/// part of the span of it.
+pub const BACKGROUND_PART: Ns = 50;

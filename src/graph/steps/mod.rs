@@ -9,7 +9,7 @@ mod launches;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::{
-    anchors::{FEWEST_STEPS, anchors, choose, last_step_end, runs},
+    anchors::{FEWEST_STEPS, Lane, anchors, choose, last_step_end, runs},
     launches::{Launch, launches},
 };
 use super::{account::Phase, link::threads::Turns};
@@ -59,6 +59,21 @@ pub(super) struct Loop {
 }
 
 impl Loop {
+    /// What lies between two phases, beyond the step that any change of phase may take. Where launches were only
+    /// counted meanwhile, it is the longest time without any.
+    fn pause_until(&self, next: &Self, trace: &Trace) -> Interval {
+        let (from, to) = (self.time.1, next.time.0);
+        if trace.counted_time((from, to)) == 0 {
+            return (from, (to - self.step.max(next.step)).max(from));
+        }
+        let pauses = trace
+            .counted
+            .iter()
+            .filter(|counted| counted.launches == 0 && (from..to).contains(&counted.start));
+        let times = pauses.map(|pause| (pause.start, pause.end));
+        times.max_by_key(|&time| intervals::length(time)).unwrap_or((from, from))
+    }
+
     fn warms_up_for(&self, later: &Self) -> bool {
         let is_brief = self.starts.len() <= MOST_WARM_UP_STEPS && later.starts.len() > self.starts.len();
         let is_lesser = self.launches < later.launches && (self.mostly_loads || self.fills_memory);
@@ -76,6 +91,8 @@ pub struct Steps {
     origin: Ns,
     /// The time that has been left out as set-up.
     pub(super) set_up: Option<Ns>,
+    /// Where these are the phases of one loop: the pause that follows each, if such pauses recur.
+    pub(super) pauses: Vec<Interval>,
 }
 
 impl Steps {
@@ -100,7 +117,7 @@ impl Steps {
         {
             (last.end, last.time.1) = (last.end.max(to), last.time.1.max(to));
         }
-        Self { loops, origin: trace.span().0 - offset, set_up: None }
+        Self { loops, origin: trace.span().0 - offset, ..Self::default() }
     }
 
     /// When the work of the phases was issued. `None` if there are none.
@@ -146,14 +163,25 @@ impl Steps {
     }
 
     /// For each loop of the program, the phases in which it runs, with all else as set-up.
-    pub(super) fn of_each_loop(&self) -> Vec<Self> {
+    pub(super) fn of_each_loop(&self, trace: &Trace) -> Vec<Self> {
         let mut all: Vec<Self> = Vec::new();
-        for found in &self.loops {
-            let own = Loop { joins_next: false, ..found.clone() };
-            match all.iter_mut().find(|steps| steps.loops[0].anchor == found.anchor) {
-                Some(steps) => steps.loops.push(own),
-                None => all.push(Self { loops: vec![own], origin: self.origin, set_up: Some(0) }),
-            }
+        for (index, found) in self.loops.iter().enumerate() {
+            let known =
+                all.iter().position(|steps| steps.loops[0].anchor == found.anchor).unwrap_or(all.len());
+            all.resize_with(all.len().max(known + 1), || Self {
+                origin: self.origin,
+                set_up: Some(0),
+                ..Self::default()
+            });
+            all[known].loops.push(Loop { joins_next: false, ..found.clone() });
+            let next = self.loops.get(index + 1).filter(|_| found.joins_next);
+            all[known].pauses.extend(next.map(|next| found.pause_until(next, trace)));
+        }
+        // The last phase has none after it, as a shorter recording must not make the pauses seem rarer.
+        for steps in all.iter_mut().filter(|steps| !steps.pauses.is_empty()) {
+            let mut by_length = steps.pauses.clone();
+            by_length.sort_by_key(|&pause| intervals::length(pause));
+            steps.pauses.resize(steps.loops.len(), by_length[(by_length.len() - 1) / 2]);
         }
         all
     }
@@ -240,8 +268,9 @@ impl Finder<'_> {
         }
         let own_lane = self.busiest_lane(region);
         let lane = own_lane.as_deref().unwrap_or(region);
-        let anchors = anchors(lane);
-        let Some(anchor) = choose(&anchors, lane) else { return };
+        let outlined = Lane::new(lane);
+        let anchors = anchors(&outlined);
+        let Some(anchor) = choose(&anchors, &outlined) else { return };
 
         let mut rest = region;
         for positions in runs(&anchor) {
@@ -406,7 +435,7 @@ fn drop_set_up_loops(loops: &mut Vec<Loop>) {
     });
 }
 
-/// What lies before a loop is set-up if that loop is new. Two runs of one loop are one phase.
+/// What lies before a loop is set-up if that loop is new, unless it comes again. Two runs of one loop are one phase.
 fn join(loops: Vec<Loop>, trace: &Trace) -> Vec<Loop> {
     let mut joined: Vec<Loop> = Vec::new();
     let mut seen = FxHashSet::default();
@@ -430,7 +459,17 @@ fn join(loops: Vec<Loop>, trace: &Trace) -> Vec<Loop> {
         last.joins_next = !is_new || was_counted || between <= last.step.max(found.step);
         joined.push(found);
     }
+    for index in 1..joined.len() {
+        joined[index - 1].joins_next |= comes_again(&joined, index);
+    }
     joined
+}
+
+/// Whether a later phase of the same loop also has such a time before it.
+fn comes_again(loops: &[Loop], index: usize) -> bool {
+    let before = |index: usize| loops[index].time.0 - loops[index - 1].time.1;
+    let mut later = (index + 1..loops.len()).filter(|&later| loops[later].anchor == loops[index].anchor);
+    later.any(|later| 2 * before(later) >= before(index))
 }
 
 fn covers_the_run(loops: &[Loop], launches: &[Launch]) -> bool {

@@ -6,7 +6,7 @@ use super::{
     account::{self, Scale, location},
     causes,
     figures::{percent, times},
-    library::{chief_site, how_to_fix, how_to_try},
+    library::{chief_site, how_to_fix, how_to_try, main_sites},
     table::{Chart, Table, Tone},
 };
 use crate::{
@@ -203,6 +203,22 @@ pub fn blocker(blocker: &Blocker) -> String {
 pub fn fix_location(fix: Fix, forecast: &Forecast, most: usize) -> Option<String> {
     let site = chief_site(forecast, fix)?;
     let inside = site.inside.as_deref().or(site.function.as_deref().filter(|_| site.place.is_none()));
+    // The gain is that of mending every rank that has this place.
+    let alike = main_sites(forecast, fix)
+        .into_iter()
+        .filter(|other| other.place == site.place && other.inside == site.inside);
+    let mut ranks: Vec<u32> = alike.filter_map(|other| other.rank).collect();
+    ranks.sort_unstable();
+    ranks.dedup();
+    if let [others @ .., last] = &ranks[..]
+        && !others.is_empty()
+    {
+        let others: Vec<String> = others.iter().map(u32::to_string).collect();
+        let place = location(None, site.place.as_deref(), inside, most);
+        return Some(
+            format!("ranks {} and {last}, {place}", others.join(", ")).trim_end_matches(", ").to_owned(),
+        );
+    }
     Some(location(site.rank, site.place.as_deref(), inside, most)).filter(|place| !place.is_empty())
 }
 

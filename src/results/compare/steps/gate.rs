@@ -55,6 +55,8 @@ pub enum StepObstacle {
     SavedWithout { set: String },
     NoCalls { set: String },
     PhaseWent { set: String, step: f64 },
+    PhaseCame { set: String, step: f64 },
+    OtherRanks { set: String },
     TooFewSteps { set: String },
     Scattered { set: String, slowdown: f64 },
     Folded { set: String, fold: f64 },
@@ -81,6 +83,17 @@ impl fmt::Display for StepObstacle {
                 "{set} has no steps to compare with the baseline's of {}. If that loop is meant to be gone, record \
                  a new baseline",
                 show_time(*step as i64)
+            ),
+            Self::PhaseCame { set, step } => write!(
+                f,
+                "the baseline has no steps to compare with {set}'s of {}. If that loop is meant to be there, record \
+                 a new baseline that has it",
+                show_time(*step as i64)
+            ),
+            Self::OtherRanks { set } => write!(
+                f,
+                "{set} or the baseline lacks some of its job's ranks, and they do not have the same ones. Give each \
+                 the files of all its ranks"
             ),
             Self::TooFewSteps { set } => write!(
                 f,
@@ -131,6 +144,15 @@ impl StepGate {
         if let Some(gone) = longest_gone.filter(|_| change.unpaired_shares()[0] >= MAJOR_PHASE) {
             return Some(StepObstacle::PhaseWent { set, step: gone.time() });
         }
+        let longest_new = change.came.iter().max_by(|a, b| a.whole_time().total_cmp(&b.whole_time()));
+        if let Some(new) = longest_new.filter(|_| change.unpaired_shares()[1] >= MAJOR_PHASE) {
+            return Some(StepObstacle::PhaseCame { set, step: new.time() });
+        }
+        let lacks_ranks =
+            [change.before, change.after].iter().flat_map(|record| &record.jobs).any(|job| job.lacks_ranks);
+        if lacks_ranks && ranks(change.before) != ranks(change.after) {
+            return Some(StepObstacle::OtherRanks { set });
+        }
         if self.no_new_syncs && change.phases.iter().any(|phase| phase.syncs.is_none()) {
             return Some(StepObstacle::NoCalls { set });
         }
@@ -158,6 +180,10 @@ fn lack(record: &Record, name: &str) -> Option<StepObstacle> {
         return Some(StepObstacle::SavedWithout { set });
     }
     record.mean_steps.iter().all(Vec::is_empty).then_some(StepObstacle::NoSteps { set })
+}
+
+fn ranks(record: &Record) -> Vec<Option<u32>> {
+    record.jobs.iter().flat_map(|job| &job.members).map(|member| member.rank).collect()
 }
 
 impl PhaseChange<'_> {
