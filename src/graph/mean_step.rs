@@ -114,7 +114,7 @@ fn mean_step(basis: &Basis<'_>, mut window: Window, device: i64, overhead: HostO
     let steps: usize = phases.iter().map(|phase| phase.steps).sum();
     let pauses: Vec<f64> = window.steps.pauses.iter().map(|&pause| length(pause) as f64).collect();
     let in_steps: f64 = phases.iter().map(|phase| phase.steps as f64 * phase.step_ns as f64).sum();
-    let traced_time = (in_steps + pauses.iter().sum::<f64>()) / steps as f64;
+    let mut traced_time = (in_steps + pauses.iter().sum::<f64>()) / steps as f64;
 
     // A span has one pause fewer than it has steps, so the first step of each part only leads in.
     let lead_ins: Vec<Range<usize>> = (window.parts.iter())
@@ -129,6 +129,11 @@ fn mean_step(basis: &Basis<'_>, mut window: Window, device: i64, overhead: HostO
         part.time.0 = end.map_or(part.time.0, |end| end.max(part.time.0));
     }
 
+    // The phases have the pace of the counts, which recording hardly slowed. The replay has that of the bursts.
+    if let Some(recorded) = recorded_mean(graph, &window, &whole).filter(|_| !graph.trace.counted.is_empty())
+    {
+        traced_time = recorded + (window.span() - window.span_without_pauses()) as f64 / steps as f64;
+    }
     let mut groups = groups(graph, &whole, is_request);
     // Each group has its share of the pause after its phase, so that those show their scatter too.
     let count = groups.len();
@@ -158,6 +163,20 @@ fn whole_steps(graph: &Graph<'_>, steps: &Steps) -> Vec<Range<usize>> {
     let recorded = pairs.filter(|pair| graph.trace.counted_time((pair[0], pair[1])) == 0);
     let steps = recorded.map(|pair| node_at(graph, pair[0])..node_at(graph, pair[1]));
     steps.filter(|nodes| !nodes.is_empty()).collect()
+}
+
+/// Each step counts for as many as its part of the window stands for.
+fn recorded_mean(graph: &Graph<'_>, window: &Window, steps: &[Range<usize>]) -> Option<f64> {
+    let began = |node: usize| graph.start_of_ops(&graph.nodes[HostId::new(node)]);
+    let (mut time, mut count) = (0.0, 0.0);
+    for part in &window.parts {
+        let later = &steps[steps.partition_point(|step| step.start < part.nodes.start)..];
+        for step in later.iter().take_while(|step| step.start < part.nodes.end) {
+            time += part.weight * (began(step.end) - began(step.start)) as f64;
+            count += part.weight;
+        }
+    }
+    (count > 0.0).then(|| time / count)
 }
 
 fn end_of_work(graph: &Graph<'_>, nodes: Range<usize>) -> Option<Ns> {

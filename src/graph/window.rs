@@ -58,6 +58,7 @@ impl Window {
             Some(issued) => issued.parts().iter().for_each(|&time| window.add_bursts(graph, time)),
             None => window.add_bursts(graph, ALL_TIME),
         }
+        window.take_in_strays(graph);
         for &pause in window.steps.pauses.iter().filter(|&&pause| intervals::length(pause) > 0) {
             let mut before = (0..node_at(graph, pause.0)).rev().map(HostId::new);
             let last_launch =
@@ -105,8 +106,11 @@ impl Window {
             let from = if burst.0 == issued.0 { burst.0 } else { from };
             let to = if burst.1 == issued.1 { burst.1 } else { to };
             let cut = if burst.1 < issued.1 { self.last_loop_in((from, to)).unwrap_or(from) } else { from };
-            self.add_part(graph, node_at(graph, from)..node_at(graph, cut));
-            self.add_part(graph, node_at(graph, cut)..node_at(graph, to));
+            let mut cuts = [vec![from, cut, to], self.edges_of_straying_loops((from, to))].concat();
+            cuts.sort_unstable();
+            for pair in cuts.windows(2) {
+                self.add_part(graph, node_at(graph, pair[0])..node_at(graph, pair[1]));
+            }
         }
 
         let last_count = trace.last_count().filter(|count| count.1 <= issued.1);
@@ -123,6 +127,39 @@ impl Window {
         }
     }
 
+    /// Where the whole steps of each loop that also ran between bursts begin and end, so that a part is of it alone.
+    fn edges_of_straying_loops(&self, (from, to): Interval) -> Vec<Ns> {
+        let mut edges = Vec::new();
+        for found in self.steps.loops.iter().filter(|found| found.starts[0] < to && found.end > from) {
+            if self.steps.strays.iter().any(|stray| stray.anchor == found.anchor) {
+                let mut inside = found.starts.iter().skip(1).filter(|start| (from..to).contains(start));
+                edges.extend(inside.next().into_iter().chain(inside.next_back()));
+            }
+        }
+        edges
+    }
+
+    /// A part of each one's own loop stands for it: a near one, and a long one, which is no mere piece of a step.
+    fn take_in_strays(&mut self, graph: &Graph<'_>) {
+        let Self { parts, steps, .. } = self;
+        for stray in
+            steps.strays.iter().filter(|stray| steps.loops.iter().any(|found| found.anchor == stray.anchor))
+        {
+            let is_own = |part: &Part| {
+                steps.loop_during(issued_between(graph, part.nodes.clone())) == Some(stray.anchor)
+            };
+            let worth = |part: &Part| {
+                intervals::length(part.time) as f64 / (part.time.0.abs_diff(stray.time.0) + 1) as f64
+            };
+            let best =
+                parts.iter_mut().max_by(|a, b| is_own(a).cmp(&is_own(b)).then(worth(a).total_cmp(&worth(b))));
+            if let Some(part) = best {
+                part.real_time += intervals::length(stray.time);
+                part.weight += intervals::length(stray.time) as f64 / intervals::length(part.time) as f64;
+            }
+        }
+    }
+
     /// Makes a part stand for what follows it too: the calls before `next_node`, which was made at `next_call`,
     /// and the work until `until`.
     fn extend_part(&mut self, graph: &Graph<'_>, index: usize, next_node: usize, next_call: Ns, until: Ns) {
@@ -131,11 +168,15 @@ impl Window {
         let last_call = graph.call(HostId::new(part.nodes.end - 1));
         let between = last_call.map_or(part.time.1, |call| call.start)..next_call;
         let counted = trace.counted.iter().filter(|counted| between.contains(&counted.start));
+        let strays = self.steps.strays_in((between.start, between.end));
+        let is_own =
+            |counted: &&Counted| strays.binary_search_by_key(&counted.start, |stray| stray.time.0).is_err();
         let (pauses, busy): (Vec<&Counted>, Vec<&Counted>) =
-            counted.partition(|counted| counted.launches == 0);
+            counted.filter(is_own).partition(|counted| counted.launches == 0);
+        let of_others: Ns = strays.iter().map(|stray| intervals::length(stray.time)).sum();
         let time = |all: &[&Counted]| all.iter().map(|counted| counted.end - counted.start).sum::<Ns>();
         let own_time = intervals::length(part.time);
-        part.real_time = (until - part.time.0 - time(&pauses)).max(own_time);
+        part.real_time = (until - part.time.0 - time(&pauses) - of_others).max(own_time);
         part.weight = part.real_time as f64 / own_time as f64;
 
         let anchor = self.steps.loop_during(issued_between(graph, part.nodes.start..next_node + 1));

@@ -5,12 +5,14 @@
 
 mod anchors;
 mod launches;
+mod strays;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::{
     anchors::{FEWEST_STEPS, Lane, anchors, choose, last_step_end, runs},
     launches::{Launch, launches},
+    strays::Stray,
 };
 use super::{account::Phase, link::threads::Turns};
 use crate::{
@@ -93,6 +95,8 @@ pub struct Steps {
     pub(super) set_up: Option<Ns>,
     /// Where these are the phases of one loop: the pause that follows each, if such pauses recur.
     pub(super) pauses: Vec<Interval>,
+    /// In time order.
+    pub(super) strays: Vec<Stray>,
 }
 
 impl Steps {
@@ -117,7 +121,12 @@ impl Steps {
         {
             (last.end, last.time.1) = (last.end.max(to), last.time.1.max(to));
         }
-        Self { loops, origin: trace.span().0 - offset, ..Self::default() }
+        Self {
+            strays: strays::find(&loops, trace),
+            loops,
+            origin: trace.span().0 - offset,
+            ..Self::default()
+        }
     }
 
     /// When the work of the phases was issued. `None` if there are none.
@@ -140,6 +149,9 @@ impl Steps {
             found.starts.iter_mut().for_each(|start| *start -= shift);
             found.end -= shift;
             found.time = (found.time.0 - shift, found.time.1 - shift);
+        }
+        for stray in &mut self.strays {
+            stray.time = (stray.time.0 - shift, stray.time.1 - shift);
         }
         let between = self.loops.windows(2).filter(|pair| !pair[0].joins_next);
         let between: Ns = between.map(|pair| (pair[1].time.0 - pair[0].time.1).max(0)).sum();
@@ -171,6 +183,7 @@ impl Steps {
             all.resize_with(all.len().max(known + 1), || Self {
                 origin: self.origin,
                 set_up: Some(0),
+                strays: self.strays.clone(),
                 ..Self::default()
             });
             all[known].loops.push(Loop { joins_next: false, ..found.clone() });
@@ -196,14 +209,38 @@ impl Steps {
         (at(from) == at(to)).then(|| self.loops.get(at(from)).map_or(0, |found| found.anchor))
     }
 
+    /// The counts in a time that are of other loops.
+    pub(super) fn strays_in(&self, (from, to): Interval) -> &[Stray] {
+        let before = |time: Ns| self.strays.partition_point(|stray| stray.time.0 < time);
+        &self.strays[before(from)..before(to).max(before(from))]
+    }
+
+    /// The phase of its own loop that is nearest to it.
+    fn home_of(&self, stray: &Stray) -> Option<usize> {
+        let own = self.loops.iter().enumerate().filter(|(_, found)| found.anchor == stray.anchor);
+        own.min_by_key(|(_, found)| found.starts[0].abs_diff(stray.time.0)).map(|(index, _)| index)
+    }
+
     /// The steps that were only counted are among a phase's, and its pauses in their time.
     pub fn phases(&self, trace: &Trace) -> Vec<Phase> {
+        let mut taken_in = vec![0; self.loops.len()];
+        for stray in &self.strays {
+            if let Some(home) = self.home_of(stray) {
+                taken_in[home] += intervals::length(stray.time);
+            }
+        }
         let mut phases = Vec::new();
         for (index, found) in self.loops.iter().enumerate() {
             let next = self.loops.get(index + 1).filter(|_| found.joins_next);
             let time = (found.time.0, next.map_or(found.time.1, |next| next.time.0.max(found.time.0)));
             let issued = (found.starts[0], next.map_or(found.end, |next| next.starts[0]));
-            let (counted, paused) = counted_in(trace, issued);
+            let (mut counted, paused) = counted_in(trace, issued);
+            let mut span = intervals::length(time) + taken_in[index];
+            for stray in self.strays_in(issued) {
+                counted -= stray.launches as f64;
+                span -= intervals::length(stray.time);
+            }
+            counted += found.kernels_per_step * taken_in[index] as f64 / found.step.max(1) as f64;
             let mut steps = found.starts.len();
             if counted > 0.0 {
                 let recorded = trace
@@ -215,13 +252,9 @@ impl Steps {
             }
             phases.push(Phase {
                 from_ns: time.0 - self.origin,
-                span_ns: intervals::length(time),
+                span_ns: span,
                 steps,
-                step_ns: if counted > 0.0 {
-                    intervals::length(time) / steps as Ns
-                } else {
-                    found.step + paused / steps as Ns
-                },
+                step_ns: if counted > 0.0 { span / steps as Ns } else { found.step + paused / steps as Ns },
             });
         }
         phases

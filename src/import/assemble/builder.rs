@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{
     calls::{HostCall, HostCallId, HostCalls},
     host_work::{HostWork, ThreadRanges},
-    places, recorded,
+    pauses, places, recorded,
     samples::{self, GraphEdges},
     stream_kinds,
 };
@@ -129,6 +129,7 @@ pub fn build(sources: Sources<'_>, ops: &[SubmittedOp<'_>], migrations: &[&RawMi
     ids.fill_tables(&mut trace, sources, &scope);
     trace.collective_kernels =
         trace.names.ids().filter(|&name| meanings::is_collective(trace.name(name))).collect();
+    pauses::settle(&mut trace);
     places::merge_numbered(&mut trace);
     places::merge_frames_of_a_line(&mut trace);
     trace.rebase(scope.extent.0);

@@ -6,6 +6,7 @@ mod damage;
 mod host_work;
 mod jobs;
 mod notes;
+mod pauses;
 mod places;
 mod polling;
 mod recorded;
