@@ -167,12 +167,15 @@ fn whole_steps(graph: &Graph<'_>, steps: &Steps) -> Vec<Range<usize>> {
 
 /// Each step counts for as many as its part of the window stands for.
 fn recorded_mean(graph: &Graph<'_>, window: &Window, steps: &[Range<usize>]) -> Option<f64> {
-    let began = |node: usize| graph.start_of_ops(&graph.nodes[HostId::new(node)]);
+    let began = |node: usize| {
+        Some(graph.trace.ops[*graph.submitted.get(graph.op_positions(node..node).start)?].start)
+    };
     let (mut time, mut count) = (0.0, 0.0);
     for part in &window.parts {
         let later = &steps[steps.partition_point(|step| step.start < part.nodes.start)..];
         for step in later.iter().take_while(|step| step.start < part.nodes.end) {
-            time += part.weight * (began(step.end) - began(step.start)) as f64;
+            let Some((from, to)) = began(step.start).zip(began(step.end)) else { continue };
+            time += part.weight * (to - from) as f64;
             count += part.weight;
         }
     }

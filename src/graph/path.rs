@@ -386,16 +386,19 @@ pub fn remove(item: Item, graph: &Graph<'_>, timings: &mut Timings) {
         let Some(gap) = gap.filter(|&gap| item.kind != Kind::CudaCall && length(gap) > 0) else {
             continue;
         };
-        let mut removed = 0;
+        let (mut removed, mut waited) = (0, 0);
         Item::before_call(graph, timing.node, gap, |piece, own| {
-            removed += if is_it(own) { length(piece) } else { 0 }
+            removed += if is_it(own) { length(piece) } else { 0 };
+            waited += if own.kind == Kind::Waiting { length(piece) } else { 0 };
         });
-        let idle = if timing.begins_request { graph.requests_before(timing.node, gap).length() } else { 0 };
-        let left = (1.0 - removed as f64 / (length(gap) - idle).max(1) as f64).max(0.0);
+        // Input comes when it did, unless it is the wait for it that goes.
+        if timing.awaits_input && item.kind == Kind::Waiting {
+            timing.not_before = if 2 * removed > waited { NEVER } else { timing.not_before };
+            continue;
+        }
+        let own_time = length(gap) - if timing.begins_request || timing.awaits_input { waited } else { 0 };
+        let left = (1.0 - removed as f64 / own_time.max(1) as f64).max(0.0);
         timing.issuing = (timing.issuing as f64 * left) as Ns;
         timing.work = (timing.work as f64 * left) as Ns;
-        if timing.awaits_input && 2 * removed > length(gap) {
-            timing.not_before = NEVER;
-        }
     }
 }

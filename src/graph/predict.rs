@@ -239,6 +239,9 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
             let paused: Ns =
                 paused.iter().filter(|pause| !pause.item.is_like(item)).map(|pause| length(pause.time)).sum();
             let span = replay.span_after(|timings| path::remove(item, graph, timings));
+            let span = span.and_then(|span| {
+                if item.kind == Kind::Waiting { Some(span) } else { replay.behind_producers(span) }
+            });
             gain_without = span.map(|span| tidy(ratio(baseline, span as Ns + paused)));
         }
         Part {

@@ -108,6 +108,8 @@ pub struct Replay<'a> {
     /// Those of each stretch.
     pub timings: Vec<Arc<Timings>>,
     pub pauses: Split,
+    /// What its producer threads take. Only making those quicker gets a span below that.
+    producing: f64,
     pub correction: Correction,
     /// The span with no edit, once this or an unchanged copy has found it.
     unedited: Arc<OnceLock<Option<f64>>>,
@@ -121,6 +123,9 @@ impl<'a> Replay<'a> {
             pauses.request += split.request;
             pauses.work += split.work + split.input + split.issuing;
         }
+        let recorded = window.recorded();
+        let producing =
+            basis.graph.gaps.producing(basis.trace(), &recorded) as f64 / recorded.length().max(1) as f64;
         let timings = stretches.iter().map(|stretch| Timings::new(basis, stretch, reading).into()).collect();
         Self {
             basis,
@@ -128,6 +133,7 @@ impl<'a> Replay<'a> {
             stretches: stretches.to_vec(),
             timings,
             pauses,
+            producing: producing * window.span_without_pauses() as f64,
             correction: Correction::Scale(1.0),
             unedited: Arc::default(),
         }
@@ -181,11 +187,23 @@ impl<'a> Replay<'a> {
         Some(span)
     }
 
+    /// Producers that were ahead in the trace set the pace once the rest has become quicker than they are.
+    pub fn behind_producers(&self, span: f64) -> Option<f64> {
+        Some(if span < self.producing { self.producing.min(self.span()?).max(span) } else { span })
+    }
+
     pub fn span_with(&self, fixes: &[Fix]) -> Option<Ns> {
         let paused = if fixes.contains(&Fix::HostWork) { 0 } else { self.pauses.work };
         let span = match fixes {
             [] => self.span(),
             _ => self.span_after(|timings| fixes::make_all(fixes, self.basis, timings)),
+        };
+        let awaits_input =
+            || self.timings.iter().flat_map(|timings| &timings.calls).any(|call| call.awaits_input);
+        let span = if fixes.contains(&Fix::HostWork) && awaits_input() {
+            span
+        } else {
+            self.behind_producers(span?)
         };
         Some(span?.round() as Ns + paused)
     }

@@ -65,6 +65,8 @@ impl Window {
                 before.find(|&node| !graph.ops(node).is_empty()).and_then(|node| graph.call(node));
             window.pauses.push((last_launch.map_or(ThreadId::FIRST, |call| call.thread), pause));
         }
+        // A trace with no calls has no thread to pause.
+        window.pauses.retain(|&(thread, _)| graph.trace.threads.get(thread).is_some());
         window
     }
 

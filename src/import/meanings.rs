@@ -75,6 +75,11 @@ pub fn awaited_in(function: &str) -> Option<Awaited> {
     }
 }
 
+/// Whether a thread that waits in this function has made something for which a queue has no room yet.
+pub fn hands_over(function: &str) -> bool {
+    function.ends_with("Queue.put")
+}
+
 /// Whether a function is PyTorch's DataLoader's, or a dataset's.
 pub fn is_loader(function: &str) -> bool {
     has_any(function, &["DataLoader", "__getitem__"])

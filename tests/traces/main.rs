@@ -3,6 +3,7 @@
 mod advice;
 mod analyze;
 mod blame;
+mod bursts;
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;
@@ -13,6 +14,7 @@ mod gains;
 mod made_up;
 mod pacing;
 mod processes;
+mod queues;
 mod random;
 mod real;
 mod recording;

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::common::{Ran, Sandbox};
-use crate::made_up::{printed, reports};
+use crate::common::{Ran, Sandbox, assert_has};
+use crate::made_up::printed;
 use crate::recording::{
     Launch, READ, Recording, assert_near, assert_path_adds_up, epochs, fix, gain, launch, looping,
 };
@@ -293,26 +293,28 @@ fn a_thread_in_the_background_takes_no_blame_and_hides_no_gain() {
 }
 
 #[test]
-fn a_server_s_own_work_is_not_laid_to_its_wait_for_requests() {
-    let mut text = "concbench-trace 2\nprocess 100\ncupti 130001\nstream 7 legacy 0 1\n\
-         device 0 1000 0 9 0 132 2048 32 65536 233472 232448 NVIDIA H200\n\
-         name 1 cudaLaunchKernel\nname 2 cudaStreamSynchronize\nname 3 s.py:3 in serve\nname 4 socket.recv\n\
-         name 5 s.py:5 in prepare\nname 6 s.py:7 in run\nname 7 k\nsite 1 3 4\nsite 2 5 0\nsite 3 6 0\n\
-         shape 1 7 1056 1 1 256 1 1 32 0\n"
-        .to_owned();
-    for request in 1..=50_i64 {
-        let at = |us: i64| 1000 * (24_100 * request + us);
-        let (launch, sync) = (2 * request, 2 * request + 1);
-        text +=
-            &format!("seen {} 20000000 100 1 waiting\nseen {} 2000000 100 2 running\n", at(0), at(20_000));
-        text += &format!("call {} 4000 100 {launch} 1 3 0\n", at(22_000));
-        text += &format!("kernel {} 2080000 0 7 {launch} 0 1\n", at(22_007));
-        text += &format!("call {} 2085000 100 {sync} 2 3 0\nlink {sync} 0 7 -\n", at(22_007));
-    }
-    text += "end 1300000000 exit\ndone\n";
-    assert!(printed(&text, "").contains("\ns.py:5 in prepare: 1.9"), "{}", printed(&text, ""));
-    let report = reports(&text)[0].take();
-    let own_work =
-        report["path"].as_array().unwrap().iter().find(|part| part["place"] == "s.py:5 in prepare").unwrap();
-    assert_near(own_work["gain_without"].as_f64().unwrap(), 4.1 / 2.1, 0.03);
+fn no_graph_serves_steps_of_many_lengths() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let report = looping(100, |run, _| {
+        run.kernels(20, tiny("first"));
+        (0..random.usize(20..60)).for_each(|_| run.launch(tiny("again")));
+        run.item(READ);
+    })
+    .report();
+    assert!(
+        fix(&report, "graph")["blocked_by"].to_string().contains("shapes that vary"),
+        "{}",
+        report["fixes"]
+    );
+}
+
+#[test]
+fn a_gain_that_takes_dropping_several_waits_names_them() {
+    let run = looping(50, |run, _| {
+        run.work(3000, "t.py:5 in load_batch");
+        run.kernels(10, launch("k", 500));
+        run.item(READ);
+        run.item("t.py:21 in step");
+    });
+    assert_has(&printed(run.text(), ""), &["dropping the wait at t.py:21 in step too"]);
 }

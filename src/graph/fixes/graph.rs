@@ -163,7 +163,7 @@ pub fn blockers(basis: &Basis<'_>, timings: &Timings) -> Vec<Blocker> {
             found.push(one);
         }
     }
-    found.extend(varying_shape(basis, timings, &steps));
+    found.extend(varying_shape(basis, timings, &steps).or_else(|| varying_length(basis, timings, &steps)));
     found.into_iter().map(|found| blocker(basis, found)).collect()
 }
 
@@ -275,4 +275,17 @@ fn varying_shape(basis: &Basis<'_>, timings: &Timings, steps: &[Range<usize>]) -
     let kernel = varying.first().filter(|_| 2 * varying.len() > steps.len())?;
     let call = basis.trace().call(kernel)?;
     Some((call.place, call.inside.or(Some(kernel.name)), Obstacle::VaryingShapes))
+}
+
+/// Steps of so many different lengths that a few graphs would serve under half of them.
+fn varying_length(basis: &Basis<'_>, timings: &Timings, steps: &[Range<usize>]) -> Option<Found> {
+    let mut by_length = FxHashMap::<usize, usize>::default();
+    for step in steps {
+        let ops = timings.calls[step.clone()].iter().flat_map(|call| &timings.ops[call.ops.clone()]);
+        *by_length.entry(ops.filter(|op| basis.op(op).is_kernel()).count()).or_default() += 1;
+    }
+    let mut counts: Vec<usize> = by_length.into_values().collect();
+    counts.sort_unstable();
+    let served: usize = counts.iter().rev().take(MOST_FORMS).sum();
+    (2 * served < steps.len()).then_some((None, None, Obstacle::VaryingShapes))
 }

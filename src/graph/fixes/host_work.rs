@@ -8,6 +8,7 @@ use super::{Changed, Rule, bus_direction, warm_caches};
 use crate::{
     base::{ids::IdVec, units::Ns},
     graph::{
+        account::Kind,
         link::tolerances::LONG_SILENCE,
         path::Item,
         timings::{Basis, CallTiming, NEVER, Timings},
@@ -63,7 +64,9 @@ fn work_before(basis: &Basis<'_>, call: &CallTiming, beginning: Ns) -> Vec<Chang
         Item::before_call(graph, call.node, time, |piece, item| {
             *times.entry(item).or_default() += length(piece)
         });
-        let (item, _) = times.into_iter().max_by_key(|&(item, time)| (time, item))?;
+        // Work that the thread does while its input is still being made costs nothing.
+        let is_input = |item: Item| call.awaits_input && item.kind == Kind::Waiting;
+        let (item, _) = times.into_iter().max_by_key(|&(item, time)| (is_input(item), time, item))?;
         Some(Changed { function: None, item, time })
     };
     graph.requests_before(call.node, gap).outside(gap).into_iter().filter_map(named).collect()

@@ -158,6 +158,26 @@ impl Gaps {
         self.own_stalls[thread].length_within(time)
     }
 
+    /// For how long the threads that make no CUDA call and keep a queue full were at work in these times, on average.
+    pub fn producing(&self, trace: &Trace, times: &Intervals) -> Ns {
+        let is_ahead = |label: &Label| {
+            label.state == HostState::Waiting
+                && label.inside.is_some_and(|inside| meanings::hands_over(trace.name(inside)))
+        };
+        let mut busy = Vec::new();
+        let is_producer = |thread: ThreadId| {
+            self.labels[thread].iter().any(is_ahead) && trace.calls.iter().all(|call| call.thread != thread)
+        };
+        for labels in
+            trace.threads.ids().filter(|&thread| is_producer(thread)).map(|thread| &self.labels[thread])
+        {
+            let working =
+                labels.iter().filter(|label| matches!(label.state, HostState::Running | HostState::Io));
+            busy.push(working.map(|label| times.length_within(label.time)).sum::<Ns>());
+        }
+        busy.iter().sum::<Ns>() / busy.len().max(1) as Ns
+    }
+
     /// Cuts a time of a thread's into pieces, each with its label if it has one.
     pub fn pieces(
         &self,

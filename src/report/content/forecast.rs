@@ -59,6 +59,7 @@ pub fn headline(case: &CaseResult) -> Option<String> {
 fn with_fix(gain: &Gain, forecast: &Forecast, case: &CaseResult) -> Answer {
     let mut prediction =
         vec![format!("Predicted for {}: {}.", gain.name(), before_and_after(gain, forecast))];
+    prediction.extend(other_waits(&gain.fixes, forecast));
     prediction.extend(needed_read(&gain.fixes, forecast));
     prediction.extend(rate_of_requests(forecast));
 
@@ -175,6 +176,18 @@ fn range(gain: &Gain) -> Option<String> {
 pub fn gain_text(gain: &Gain) -> String {
     let text = times(gain.gain);
     if !gain.is_worth_making() && text == times(WORTH_MAKING) { format!("under {text}") } else { text }
+}
+
+/// A short wait takes over the time of a long one before it that is dropped, so the gain needs both gone.
+fn other_waits(fixes: &[Fix], forecast: &Forecast) -> Option<String> {
+    let chief = chief_site(forecast, Fix::NoSync).filter(|_| fixes.contains(&Fix::NoSync))?;
+    let sites = forecast.sites.iter().filter(|site| site.fix == Fix::NoSync && 2 * site.count >= chief.count);
+    let mut places: Vec<&str> =
+        sites.filter(|site| site.place != chief.place).filter_map(|site| site.place.as_deref()).collect();
+    places.dedup();
+    let places: Vec<String> =
+        places.into_iter().map(|place| location(None, Some(place), None, SHORT_LOCATION)).collect();
+    (!places.is_empty()).then(|| format!("That takes dropping the wait at {} too.", places.join(" and at ")))
 }
 
 /// No trace shows whether the host's work needs what was read just before it, as a simulator needs its action.
