@@ -69,7 +69,7 @@ fn work_before(basis: &Basis<'_>, call: &CallTiming, beginning: Ns) -> Vec<Chang
         let (item, _) = times.into_iter().max_by_key(|&(item, time)| (is_input(item), time, item))?;
         Some(Changed { function: None, item, time })
     };
-    graph.requests_before(call.node, gap).outside(gap).into_iter().filter_map(named).collect()
+    graph.requests_before(call.node, gap).outside(gap).filter_map(named).collect()
 }
 
 /// The downloads after which the thread's next launch comes only behind long work, which may need them.
