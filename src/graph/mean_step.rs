@@ -23,7 +23,7 @@ use crate::{
     base::{ids::Id, units::Ns},
     import::is_query,
     trace::{
-        CallKind, Direction, NameId, OpKind, Trace,
+        CallKind, Direction, NameId, OpKind,
         intervals::{hull, length},
     },
 };
@@ -130,7 +130,8 @@ fn mean_step(basis: &Basis<'_>, mut window: Window, device: i64, overhead: HostO
     }
 
     // The phases have the pace of the counts, which recording hardly slowed. The replay has that of the bursts.
-    if let Some(recorded) = recorded_mean(graph, &window, &whole).filter(|_| !graph.trace.counted.is_empty())
+    if !graph.trace.counted.is_empty()
+        && let Some(recorded) = recorded_mean(graph, &window, &whole)
     {
         traced_time = recorded + (window.span() - window.span_without_pauses()) as f64 / steps as f64;
     }
@@ -230,16 +231,12 @@ fn groups(graph: &Graph<'_>, steps: &[Range<usize>], is_request: bool) -> Vec<f6
     (0..count).map(group).map(|group| group.iter().sum::<Ns>() as f64 / group.len() as f64).collect()
 }
 
-fn name_of(trace: &Trace, name: Option<NameId>) -> Option<String> {
-    name.map(|name| trace.name(name).to_owned())
-}
-
 fn path_times(graph: &Graph<'_>, window: &Window, step: f64) -> Vec<PathTime> {
     let scale = step / window.span().max(1) as f64;
     let part = |(item, time, _): (Item, Ns, bool)| PathTime {
         kind: item.kind,
-        place: name_of(graph.trace, item.place),
-        inside: name_of(graph.trace, item.inside),
+        place: graph.trace.text_of(item.place),
+        inside: graph.trace.text_of(item.inside),
         rank: item.rank,
         time: scale * time as f64,
     };
@@ -261,7 +258,7 @@ fn work(graph: &Graph<'_>, steps: &[Range<usize>]) -> Vec<Work> {
 
     let steps = steps.len() as f64;
     let mean = |((place, name), sum): ((Option<NameId>, NameId), Work)| Work {
-        place: name_of(trace, place),
+        place: trace.text_of(place),
         name: trace.name(name).to_owned(),
         is_kernel: sum.is_kernel,
         count: sum.count / steps,
@@ -297,8 +294,8 @@ fn syncs(graph: &Graph<'_>, steps: &[Range<usize>]) -> Option<Vec<Syncs>> {
         let count = found.len() as f64 / all;
         let variance = counts().map(|count| count * count).sum::<f64>() / all - count * count;
         syncs.push(Syncs {
-            place: name_of(trace, place),
-            inside: name_of(trace, inside).unwrap_or_default(),
+            place: trace.text_of(place),
+            inside: trace.text_of(inside).unwrap_or_default(),
             rank,
             count,
             swing: counts().fold(0.0, f64::max) - fewest,

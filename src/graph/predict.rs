@@ -246,8 +246,8 @@ fn parts(path: &Path, replay: &Replay<'_>, window: &Window, baseline: Ns) -> Vec
         }
         Part {
             kind: item.kind,
-            place: item.place.map(|place| graph.trace.name(place).to_owned()),
-            inside: name_of(graph.trace, item.inside),
+            place: graph.trace.text_of(item.place),
+            inside: graph.trace.text_of(item.inside),
             rank: item.rank,
             time_ns,
             share: tidy(time_ns as f64 / window.span() as f64),
@@ -269,10 +269,6 @@ fn put_hidden_work_last(forecast: &mut Forecast) {
     for sites in sites.chunk_by_mut(|a, b| a.fix == b.fix).filter(|sites| sites[0].fix == Fix::HostWork) {
         sites.sort_by_cached_key(|site| Reverse(on_path(site)));
     }
-}
-
-fn name_of(trace: &Trace, name: Option<NameId>) -> Option<String> {
-    name.map(|name| trace.name(name).to_owned())
 }
 
 fn pinned_rates(trace: &Trace, hardware: &Hardware) -> Vec<Rate> {
@@ -317,9 +313,9 @@ fn sites_of(
     groups.sort_by_key(|&(names, (_, time))| (Reverse(time as Ns), names));
     let site = |((function, item), (count, time)): ((Option<NameId>, Item), (f64, f64))| Site {
         fix,
-        function: name_of(graph.trace, function),
-        place: item.place.map(|place| graph.trace.name(place).to_owned()),
-        inside: name_of(graph.trace, item.inside),
+        function: graph.trace.text_of(function),
+        place: graph.trace.text_of(item.place),
+        inside: graph.trace.text_of(item.inside),
         kind: function.is_none().then_some(item.kind),
         rank: item.rank,
         count: count.round() as usize,

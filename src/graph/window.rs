@@ -60,10 +60,8 @@ impl Window {
         }
         window.take_in_strays(graph);
         for &pause in window.steps.pauses.iter().filter(|&&pause| intervals::length(pause) > 0) {
-            let mut before = (0..node_at(graph, pause.0)).rev().map(HostId::new);
-            let last_launch =
-                before.find(|&node| !graph.ops(node).is_empty()).and_then(|node| graph.call(node));
-            window.pauses.push((last_launch.map_or(ThreadId::FIRST, |call| call.thread), pause));
+            let thread = launching_threads(graph, 0..node_at(graph, pause.0)).next();
+            window.pauses.push((thread.unwrap_or(ThreadId::FIRST), pause));
         }
         // A trace with no calls has no thread to pause.
         window.pauses.retain(|&(thread, _)| graph.trace.threads.get(thread).is_some());
@@ -243,10 +241,14 @@ pub(super) fn issued_between(graph: &Graph<'_>, nodes: Range<usize>) -> Interval
     (start(nodes.start), start(nodes.end.min(graph.nodes.len()) - 1))
 }
 
+/// The thread of each launch among some calls, the latest first.
+fn launching_threads(graph: &Graph<'_>, nodes: Range<usize>) -> impl Iterator<Item = ThreadId> {
+    let launches = nodes.rev().map(HostId::new).filter(|&node| !graph.ops(node).is_empty());
+    launches.filter_map(|node| graph.call(node)).map(|call| call.thread)
+}
+
 fn last_to_launch(graph: &Graph<'_>, nodes: &Range<usize>, process: ProcessId) -> Option<ThreadId> {
-    let launches = nodes.clone().rev().map(HostId::new).filter(|&node| !graph.ops(node).is_empty());
-    let mut threads = launches.filter_map(|node| graph.call(node)).map(|call| call.thread);
-    threads.find(|&thread| graph.trace.threads[thread].process == process)
+    launching_threads(graph, nodes.clone()).find(|&thread| graph.trace.threads[thread].process == process)
 }
 
 fn count_launches(graph: &Graph<'_>, nodes: Range<usize>) -> f64 {

@@ -84,6 +84,11 @@ impl Trace {
         &self.names[name]
     }
 
+    /// A name as a record keeps it, apart from its trace.
+    pub fn text_of(&self, name: Option<NameId>) -> Option<String> {
+        name.map(|name| self.name(name).to_owned())
+    }
+
     pub fn is_own_code(&self, call: &Call) -> bool {
         self.name(call.name) == OWN_CODE
     }

@@ -164,8 +164,7 @@ type Find = fn(&Basis<'_>, &Timings) -> Vec<Blocker>;
 type Found = (Option<NameId>, Option<NameId>, Obstacle);
 
 fn blocker(basis: &Basis<'_>, (place, inside, why): Found) -> Blocker {
-    let text = |name: Option<NameId>| name.map(|name| basis.trace().name(name).to_owned());
-    Blocker { place: text(place), inside: text(inside), why }
+    Blocker { place: basis.trace().text_of(place), inside: basis.trace().text_of(inside), why }
 }
 
 /// Something that a fix changed, in the trace's terms.

@@ -180,12 +180,10 @@ impl Steps {
         for (index, found) in self.loops.iter().enumerate() {
             let known =
                 all.iter().position(|steps| steps.loops[0].anchor == found.anchor).unwrap_or(all.len());
-            all.resize_with(all.len().max(known + 1), || Self {
-                origin: self.origin,
-                set_up: Some(0),
-                strays: self.strays.clone(),
-                ..Self::default()
-            });
+            if known == all.len() {
+                let strays = self.strays.clone();
+                all.push(Self { origin: self.origin, set_up: Some(0), strays, ..Self::default() });
+            }
             all[known].loops.push(Loop { joins_next: false, ..found.clone() });
             let next = self.loops.get(index + 1).filter(|_| found.joins_next);
             all[known].pauses.extend(next.map(|next| found.pause_until(next, trace)));
