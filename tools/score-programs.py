@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times, records and scores a set of programs whose right diagnosis is known.
 
-PROGRAMS_DIR has the programs, as .py or .cu files, and expected.csv with these columns:
+LIST is a CSV file beside the programs, which are .py or .cu files. It has these columns:
 
     program  the file
     kind     fix, hint, or good for a program with nothing to fix
@@ -9,7 +9,7 @@ PROGRAMS_DIR has the programs, as .py or .cu files, and expected.csv with these 
     form     the argument that runs the program with that change made. `plain` runs it as written
 
 A program prints `step_us MEDIAN FASTEST SLOWEST` of its rounds. A .cu file names its libraries in a line that begins
-`// Link with:`. A .py file reads the FIFO in GATE after its imports. tools/programs/unfitted is such a set.
+`// Link with:`. A .py file reads the FIFO in GATE after its imports. tools/programs/scored has such sets.
 
 Measuring needs a GPU and nvcc. OUT_DIR gets timed.csv, and NAME.FORM.trace.gz for each form. The score is printed as
 Markdown. The exit code is 1 if under 80% of the answers or of the gains are right, or a fixed form gets its answer again.
@@ -54,11 +54,12 @@ class Program:
         return ["plain", self.form] if self.form else ["plain"]
 
 
-def read_programs(folder: Path) -> list[Program]:
-    with (folder / "expected.csv").open(newline="", encoding="utf-8-sig") as file:
+def read_programs(listed: Path) -> list[Program]:
+    folder = listed.parent
+    with listed.open(newline="", encoding="utf-8-sig") as file:
         programs = [Program(folder / row["program"], row["kind"], row["answer"], row["form"]) for row in csv.DictReader(file)]
     if not programs:
-        sys.exit("expected.csv lists no program")
+        sys.exit(f"{listed} lists no program")
     for program in programs:
         if program.kind not in ("fix", "hint", "good") or (program.kind == "good") == bool(program.form):
             sys.exit(f"{program.name}: the kind must be fix or hint with a form, or good with none")
@@ -248,7 +249,7 @@ def score(binary: str, programs: list[Program], out: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("binary", metavar="BINARY")
-    parser.add_argument("programs", metavar="PROGRAMS_DIR", type=Path)
+    parser.add_argument("programs", metavar="LIST", type=Path)
     parser.add_argument("out", metavar="OUT_DIR", type=Path)
     half = parser.add_mutually_exclusive_group()
     half.add_argument("--score-only", action="store_true", help="score an OUT_DIR that is already filled; needs no GPU")
