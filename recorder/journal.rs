@@ -81,6 +81,11 @@ pub enum Entry {
         communicator: u64,
         number: u64,
     },
+    /// A launch followed one of the same kernel, and went on with its data or had its own.
+    Repeat {
+        correlation: u32,
+        is_chained: bool,
+    },
     HostFunction {
         start: Ns,
         end: Ns,

@@ -95,6 +95,12 @@ impl Log {
             Entry::Collective { correlation, communicator, number } => {
                 self.line(format_args!("collective {correlation} {communicator} {number}"));
             }
+            Entry::Repeat { correlation, is_chained } => {
+                self.line(format_args!(
+                    "repeat {correlation} {}",
+                    if is_chained { "chained" } else { "apart" }
+                ));
+            }
             Entry::HostFunction { start, end, correlation } => {
                 self.line(format_args!("function {start} {} {correlation}", end - start));
             }

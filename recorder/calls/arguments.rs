@@ -55,6 +55,13 @@ impl Arguments<'_> {
         unsafe { self.data.function_return_value.cast::<u32>().as_ref() == Some(&0) }
     }
 
+    /// A launch's two ways of passing its kernel's arguments: `kernelParams` and `extra`.
+    pub fn kernel_arguments(&self) -> Option<(*const *const u8, *const usize)> {
+        let at = self.function.kernel_arguments?;
+        // SAFETY: the function has those two.
+        Some(unsafe { (self.word(at) as _, self.word(at + 1) as _) })
+    }
+
     /// The handles of its stream and its event, where its role has them.
     pub fn stream_and_event(&self) -> (Option<usize>, Option<usize>) {
         let (stream_at, event_at) = match self.function.role {

@@ -107,6 +107,8 @@ pub enum Role {
 pub struct Function {
     pub name: Name,
     pub role: Role,
+    /// For the driver's launches: which word of the arguments is the list of the kernel's. `extra` follows it.
+    pub kernel_arguments: Option<usize>,
     pub submits_work: bool,
     pub is_query: bool,
     /// A null stream is the thread's own.
@@ -187,6 +189,12 @@ impl Function {
         Some(Self {
             name: journal.name(name.as_bytes()),
             role,
+            kernel_arguments: match name {
+                // The grid, the block and the shared memory take four words.
+                "cuLaunchKernel" => Some(6),
+                "cuLaunchKernelEx" => Some(2),
+                _ => None,
+            },
             submits_work: SUBMITTING.iter().any(|start| verb.starts_with(start)),
             is_query: verb.ends_with("Query"),
             is_per_thread: full_name.contains("_ptsz"),

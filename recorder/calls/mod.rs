@@ -8,6 +8,7 @@ mod captures;
 mod functions;
 pub mod gate;
 mod host_functions;
+mod repeats;
 
 use std::{
     cell::Cell,
@@ -23,6 +24,7 @@ use std::{
 use self::{
     arguments::{Arguments, ContextOfGreen},
     functions::{Function, Role},
+    repeats::Repeats,
 };
 use crate::{
     cupti::{Cupti, Handle, SharedObject, Status, Subscriber, records::*},
@@ -54,6 +56,7 @@ pub struct Calls {
     cupti: &'static Cupti,
     subscriber: Subscriber,
     context_of_green: Option<ContextOfGreen>,
+    repeats: Option<Repeats>,
     /// By id.
     driver: Vec<Option<Function>>,
     runtime: Vec<Option<Function>>,
@@ -90,6 +93,7 @@ impl Calls {
             subscriber,
             // SAFETY: that is the function's type.
             context_of_green: driver.and_then(|driver| unsafe { driver.function(c"cuCtxFromGreenCtx") }),
+            repeats: driver.and_then(Repeats::load),
             driver: functions::list(cupti, CB_DOMAIN_DRIVER_API),
             runtime: functions::list(cupti, CB_DOMAIN_RUNTIME_API),
             has_seen_one: AtomicBool::new(false),
@@ -168,6 +172,7 @@ impl Calls {
             self.count(call, is_entering);
         }
         if !is_entering {
+            self.note_repeat(call);
             self.leave(domain, call);
             gate::leave(function);
         } else if !turns::is_counting() {
@@ -239,6 +244,22 @@ impl Calls {
         let _ = self.last_correlation.fetch_update(Relaxed, Relaxed, later);
         let earlier = |first: u32| ((correlation.wrapping_sub(first) as i32) < 0).then_some(correlation);
         let _ = self.first_correlation.fetch_update(Relaxed, Relaxed, earlier);
+    }
+
+    fn note_repeat(&self, arguments: Arguments<'_>) -> Option<()> {
+        let Role::Launch(kernel_at) = arguments.function.role else { return None };
+        let Call { correlation, site, .. } = OPEN.get()?.call;
+        if arguments.function.kernel_arguments.is_none()
+            || !arguments.has_succeeded()
+            || captures::is_any_open()
+        {
+            return None;
+        }
+        // SAFETY: the role says which argument the kernel is.
+        let kernel = unsafe { arguments.word(kernel_at) };
+        let is_chained = self.repeats.as_ref()?.is_chained(arguments, kernel, site)?;
+        Journal::current().with_thread(|thread| thread.push(Entry::Repeat { correlation, is_chained }));
+        Some(())
     }
 
     fn leave(&self, domain: u32, arguments: Arguments<'_>) {

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     account::{Hint, HintName},
-    link::{Graph, tolerances::RELEASE},
+    link::{Graph, HostId, tolerances::RELEASE},
     path::{Item, OpTime, Path},
     replay::Replay,
     sharing,
@@ -21,7 +21,7 @@ use crate::{
     },
     hardware::device::{DeviceProps, LaunchConfig},
     import::meanings::{self, KernelFamily},
-    trace::{Direction, NameId, Op, OpId, OpKind},
+    trace::{CallKind, Direction, NameId, Op, OpId, OpKind},
 };
 
 /// A hint is given from this share of the span on.
@@ -58,7 +58,6 @@ pub fn find(path: &Path, replay: &Replay<'_>, span: Ns, baseline: Ns) -> Vec<Hin
             f64::from(match name {
                 HintName::LargerBatch => issuing,
                 HintName::Fuse => preparing + issuing + on_gpu,
-
                 HintName::TensorCores | HintName::LargerGrid | HintName::LessTransfer => on_gpu,
             })
         };
@@ -102,7 +101,7 @@ fn pick(
     let is = |op: &Op, family| op.is_kernel() && families[op.name] == family;
     let all = |holds: &dyn Fn(&Op) -> bool| trace.ops.iter().map(holds).collect::<Picked>();
     match name {
-        HintName::Fuse => Some((chains(basis.graph, |op| is(op, KernelFamily::Fusable)), LEAST_SHARE)),
+        HintName::Fuse => Some((chains(basis.graph, families), LEAST_SHARE)),
         HintName::TensorCores => {
             let has_them = trace.device.as_ref()?.capability >= TENSOR_CORES_FROM;
             has_them.then(|| (all(&|op| is(op, KernelFamily::PlainF32Product)), LEAST_SHARE))
@@ -145,19 +144,32 @@ fn gpu_used(basis: &Basis<'_>, share_of: fn(&LaunchConfig, &DeviceProps) -> f64)
     used / devices as f64 * (end - start) as f64 / recorded
 }
 
-/// Those that follow, or are followed by, another such in their stream.
-fn chains(graph: &Graph<'_>, is_fusable: impl Fn(&Op) -> bool) -> Picked {
+/// The kernels that could be fused with the one before or after them in their stream.
+fn chains(graph: &Graph<'_>, families: &IdVec<NameId, KernelFamily>) -> Picked {
     let ops = &graph.trace.ops;
     let mut picked = Picked::filled(false, ops.len());
     for stream in &graph.activity.order {
         let kernels = stream.iter().copied().filter(|&op| ops[op].is_kernel());
         for (one, next) in kernels.clone().zip(kernels.skip(1)) {
-            if is_fusable(&ops[one]) && is_fusable(&ops[next]) {
+            let can_fuse = match (families[ops[one].name], families[ops[next].name]) {
+                (KernelFamily::Fusable, KernelFamily::Fusable) => true,
+                (KernelFamily::Compiled, KernelFamily::Compiled) => are_of_two_programs(graph, one, next),
+                _ => false,
+            };
+            if can_fuse {
                 (picked[one], picked[next]) = (true, true);
             }
         }
     }
     picked
+}
+
+/// JAX records an event at the end of each program that XLA has compiled.
+fn are_of_two_programs(graph: &Graph<'_>, one: OpId, next: OpId) -> bool {
+    let between = (graph.submitter[one].index()..graph.submitter[next].index()).map(HostId::new);
+    between
+        .filter_map(|id| graph.call(id))
+        .any(|call| matches!(call.kind, CallKind::Record | CallKind::TimingRecord))
 }
 
 fn gain_without(name: HintName, picked: &Picked, replay: &Replay<'_>, baseline: Ns) -> Option<f64> {

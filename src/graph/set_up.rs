@@ -3,14 +3,14 @@
 use crate::{
     base::ids::IdVec,
     import::meanings,
-    trace::{CallKind, NameId, Trace},
+    trace::{Call, CallId, CallKind, NameId, ThreadId, Trace},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// What is done less often may be done for different things.
 const FEWEST_REPEATS: usize = 3;
 
-pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
+pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<CallId> {
     let sets_up: IdVec<NameId, bool> = trace.names.iter().map(|name| meanings::sets_up(name)).collect();
     let mut counts = FxHashMap::<SetUpCall, usize>::default();
     for call in &trace.calls {
@@ -29,8 +29,46 @@ pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<SetUpCall> {
     if !repeated.iter().any(|&(name, ..)| meanings::instantiates(trace.name(name))) {
         repeated.retain(|&(name, ..)| !meanings::is_of_graph(trace.name(name)));
     }
-    repeated
+    let is_repeated = |call: &Call| repeated.contains(&(call.name, call.place, call.inside));
+    let mut calls: FxHashSet<CallId> =
+        trace.calls.ids().filter(|&id| is_repeated(&trace.calls[id])).collect();
+    if !calls.is_empty() {
+        calls.extend(at_first_use(trace, &calls, &sets_up));
+    }
+    calls
+}
+
+/// A library may put a new handle's set-up off until that is used, as cuRAND does with its seeds. The first use then
+/// begins by allocating, and all up to the library's own wait for the GPU is set-up.
+fn at_first_use(trace: &Trace, set_up: &FxHashSet<CallId>, sets_up: &IdVec<NameId, bool>) -> Vec<CallId> {
+    let mut found = Vec::new();
+    // For each thread: the library in which it has set something up, and the calls of the first use so far.
+    let mut threads = IdVec::<ThreadId, Option<(&str, Vec<CallId>)>>::filled(None, trace.threads.len());
+    for (id, call) in trace.calls.with_ids().filter(|(_, call)| call.kind.is_cuda()) {
+        let library = call.inside.map(|inside| meanings::library_of(trace.name(inside)));
+        let state = &mut threads[call.thread];
+        if set_up.contains(&id) && call.inside.is_some_and(|inside| sets_up[inside]) {
+            *state = library.map(|library| (library, Vec::new()));
+            continue;
+        }
+        let Some((own, first_use)) = state else { continue };
+        let goes_on = match first_use.first() {
+            None if library != Some(own) => continue,
+            None => call.kind == CallKind::Alloc,
+            Some(&first) => {
+                (trace.calls[first].place, trace.calls[first].inside) == (call.place, call.inside)
+            }
+        };
+        first_use.push(id);
+        if goes_on && call.kind == CallKind::Sync {
+            found.append(first_use);
+        }
+        if !goes_on || call.kind == CallKind::Sync {
+            *state = None;
+        }
+    }
+    found
 }
 
 /// A function, its place, and the library function that it was in.
-pub type SetUpCall = (NameId, Option<NameId>, Option<NameId>);
+type SetUpCall = (NameId, Option<NameId>, Option<NameId>);

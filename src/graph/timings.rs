@@ -7,8 +7,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     hardware::Hardware,
-    link::{Graph, HostId, Typical, Wait, tolerances::JITTER},
-    set_up::{SetUpCall, repeated_set_up},
+    link::{
+        Graph, HostId, Typical, Wait,
+        tolerances::{JITTER, RELEASE},
+    },
+    set_up::repeated_set_up,
     sharing::{self, Resources, Traced, Uses},
     stream_order::{self, StreamRole},
     stretches::Stretch,
@@ -187,7 +190,7 @@ pub struct Basis<'a> {
     pub sleeps: IdVec<NameId, bool>,
     /// When each step's first call began.
     pub step_starts: Vec<Ns>,
-    pub repeated_set_up: FxHashSet<SetUpCall>,
+    pub repeated_set_up: FxHashSet<CallId>,
     /// When the job that a call waited for was due.
     arrivals: HashMap<CallId, Ns>,
     /// In a job: the host time that some rank has in most steps, and the thread of each rank's first launch.
@@ -536,6 +539,11 @@ impl Builder<'_> {
             self.timings.edges.extend(self.op_at(edge.from).map(|from| (from, at)));
         }
 
+        if let Some(ahead) = self.kernel_in_the_way(id, followed.max(submitted)) {
+            self.timings.edges.push((ahead, at));
+            followed = self.traced[ahead].time.1;
+        }
+
         let mut latency = self.basis.latency.min(start - submitted);
         let mut gap = self.basis.gap.min(start - followed);
         let ready = (submitted + latency).max(followed + gap).max((outside + gap).min(start));
@@ -552,7 +560,7 @@ impl Builder<'_> {
         } else {
             latency = arrival - submitted;
         }
-        // A collective is not replayed in the SMs, so its wait for room there is kept, and no riddle.
+        // Any other wait of a collective for room is kept, and no riddle.
         if arrival - ready > JITTER && !graph.trace.is_collective(&graph.trace.ops[id]) {
             self.unexplained.push((ready, arrival));
         }
@@ -575,6 +583,26 @@ impl Builder<'_> {
             is_in_background: graph.is_in_background(id),
             kept_wait: kept.map(|&(_, cause)| cause),
         });
+    }
+
+    /// A collective is not replayed in the SMs. One that was ready and found no room there follows the kernel whose
+    /// last blocks let it in.
+    fn kernel_in_the_way(&self, id: OpId, ready: Ns) -> Option<usize> {
+        let (graph, trace) = (self.basis.graph, self.basis.trace());
+        let op = &trace.ops[id];
+        if op.start - ready <= RELEASE || !trace.is_collective(op) {
+            return None;
+        }
+        let process = trace.stream(op).process;
+        let is_in_the_way = |other: &Op| {
+            let is_own =
+                trace.stream(other).process == process && other.is_kernel() && !trace.is_collective(other);
+            is_own && other.start <= ready + JITTER && other.end > ready
+        };
+        let mut ending = graph
+            .ended_after(process, op.start - JITTER)
+            .take_while(|&other| trace.ops[other].end <= op.start + RELEASE);
+        self.op_at(ending.find(|&other| is_in_the_way(&trace.ops[other]))?)
     }
 
     /// A collective that lacks a rank ends no sooner than it did, since that rank may have been the last.

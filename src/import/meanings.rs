@@ -40,12 +40,15 @@ const SET_UPS: &[&str] = &[
     "cuModuleLoad",
     "cuModuleUnload",
 ];
+const TRYING_KERNELS: &[&str] = &["cudnnFind", "do_bench"];
 /// Of the operators that read a count back from the GPU, to size their result. Indexing by a mask calls the first.
 const GIVING_SHAPES: &[&str] = &["nonzero", "masked_select", "unique", "repeat_interleave"];
 const LIBRARY_KERNELS: &[&str] =
     &["cublas", "gemm", "gemv", "cutlass", "nvjet", "cusolver", "cusparse", "cudnn", "fft", "trsm"];
-/// Of the kernels that do one small thing to every element, in PyTorch, JAX and CuPy, in lower case.
-const FUSABLE: &[&str] = &["elementwise", "reduce_kernel", "softmax", "_fusion", "wrapped_", "cupy_"];
+/// Of the kernels that do one small thing to every element, in PyTorch and CuPy, in lower case,
+const FUSABLE: &[&str] = &["elementwise", "reduce_kernel", "softmax", "cupy_"];
+/// and of those that XLA makes for JAX.
+const COMPILED: &[&str] = &["_fusion", "wrapped_"];
 const F32_PRODUCTS: &[&str] = &["sgemm", "f32f32_f32f32_f32"];
 const TENSOR_CORES: &[&str] = &["tf32", "tensor", "s1688", "s16816"];
 
@@ -99,6 +102,16 @@ pub fn sets_up(function: &str) -> bool {
     SET_UPS.iter().any(|start| function.starts_with(start))
 }
 
+/// Whether a library's function compiles, and so launches only to try kernels out.
+pub fn compiles(function: &str) -> bool {
+    function.ends_with(".compile") || has_any(function, TRYING_KERNELS)
+}
+
+/// The library of a function of NVIDIA's: `curand` for `curandGenerateNormal`.
+pub fn library_of(function: &str) -> &str {
+    function.split(|letter: char| letter.is_ascii_uppercase()).next().unwrap_or(function)
+}
+
 pub fn gives_shape(operator: &str) -> bool {
     has_any(operator, GIVING_SHAPES) && !operator.contains(".py:")
 }
@@ -126,6 +139,8 @@ pub fn is_collective(kernel: &str) -> bool {
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum KernelFamily {
     Fusable,
+    /// XLA has fused all that it could, of what it was given at once.
+    Compiled,
     /// A matrix product in f32 that uses no tensor cores.
     PlainF32Product,
     Other,
@@ -135,7 +150,11 @@ pub fn kernel_family(kernel: &str) -> KernelFamily {
     let kernel = kernel.to_lowercase();
     if has_any(&kernel, F32_PRODUCTS) && !has_any(&kernel, TENSOR_CORES) {
         KernelFamily::PlainF32Product
-    } else if has_any(&kernel, FUSABLE) && !kernel.starts_with("triton") {
+    } else if kernel.starts_with("triton") || kernel.starts_with("gemm_fusion") {
+        KernelFamily::Other
+    } else if has_any(&kernel, COMPILED) {
+        KernelFamily::Compiled
+    } else if has_any(&kernel, FUSABLE) {
         KernelFamily::Fusable
     } else {
         KernelFamily::Other

@@ -17,7 +17,7 @@ use crate::{
         units::{Ns, SECOND, US},
     },
     hardware::device::{DeviceProps, LaunchConfig},
-    trace::{Counted, HostState, Migration, OpKind, StreamKind, intervals::Interval},
+    trace::{Counted, HostState, Migration, OpKind, Repeats, StreamKind, intervals::Interval},
 };
 
 /// An operation or a call that is longer than this is damage.
@@ -131,6 +131,7 @@ pub struct RawOp {
     /// For a graph's node: where it was captured.
     pub place: Option<RawNameId>,
     pub inside: Option<RawNameId>,
+    pub repeats: Option<Repeats>,
 }
 
 /// A call of the runtime or the driver.

@@ -228,6 +228,7 @@ fn untimed(op: &Op, kind: OpKind, name: NameId, timing: Timing) -> trace::Op {
         sms: None,
         place: None,
         inside: None,
+        repeats: None,
         planned: None,
     }
 }

@@ -118,6 +118,7 @@ mod tests {
                 sms: None,
                 place: None,
                 inside: None,
+                repeats: None,
                 planned: Some(PlannedOpId::new(planned)),
             });
         }

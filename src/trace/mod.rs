@@ -24,7 +24,7 @@ pub use cause::Cause;
 pub use host::{Counted, HostState, HostTime};
 pub use ids::{CallId, ConfigId, EventId, JobId, NameId, OpId, PlannedOpId, ProcessId, StreamId, ThreadId};
 pub use job::Collective;
-pub use op::{Block, Direction, Migration, Op, OpKind, Preemption, Timing, Trigger, in_one_stream};
+pub use op::{Block, Direction, Migration, Op, OpKind, Preemption, Repeats, Timing, Trigger, in_one_stream};
 pub use packed::Packed;
 pub use stream::{Stream, StreamKind};
 pub use whole::Trace;

@@ -69,6 +69,16 @@ impl Timing {
     }
 }
 
+keywords! {
+    /// What the arguments show, where a line launches one kernel several times in a row.
+    pub enum Repeats {
+        /// Each launch goes on with the data of the one before.
+        Chained = "chained",
+        /// Each has data of its own.
+        Apart = "apart",
+    }
+}
+
 /// Something that ran in a stream.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Op {
@@ -94,6 +104,8 @@ pub struct Op {
     pub place: Option<NameId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inside: Option<NameId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeats: Option<Repeats>,
     /// What it came from, if a plan gave the trace. One planned operation can give several. This
     /// finds its match in the serial control, and is not saved.
     #[serde(skip)]

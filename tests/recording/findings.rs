@@ -166,3 +166,18 @@ fn cupti_is_found_in_a_virtual_environment_and_by_doctor() {
         &["!! CUPTI", "pip install"],
     );
 }
+
+#[test]
+fn repeats_get_streams_only_if_their_arguments_show_that_none_needs_the_last() {
+    let fix_with = |buffers: &str| {
+        let machine = Machine::new(&format!(
+            "for _ in range(6):\n    for i in range(8): cuda.fake_launch_on(0, 5000, {buffers})\n    item()"
+        ));
+        let fix = machine.record("--trace t --format csv").exits(0).rows()[0]["fix"].clone();
+        assert!((1..=32).contains(&machine.count("repeat")), "only the first launches are compared");
+        fix
+    };
+    let [apart, shared_input] = ["1 + i, 11 + i", "1, 11 + i"].map(fix_with);
+    assert_eq!([apart, shared_input], ["streams"; 2]);
+    assert_eq!(["1, 2", "1 + i % 2, 2 - i % 2", "1 + i, 2 + i"].map(fix_with), ["none"; 3]);
+}

@@ -21,12 +21,10 @@ pub const RULE: Rule = Rule {
     edit,
 };
 
-/// For each call, whether it makes or destroys something that could be kept, and does so again and again. Once
+/// Whether a call makes or destroys something that could be kept, and does so again and again. Once
 /// a library's plan or handle is kept, all that its functions did is gone, their loads and frees too.
 pub fn is_in_set_up(basis: &Basis<'_>, timing: &CallTiming) -> bool {
-    basis
-        .call(timing)
-        .is_some_and(|call| basis.repeated_set_up.contains(&(call.name, call.place, call.inside)))
+    basis.graph.nodes[timing.node].call.is_some_and(|call| basis.repeated_set_up.contains(&call))
 }
 
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {

@@ -12,7 +12,7 @@ use crate::{
         timings::{Action, Awaits, Basis, CallTiming, OpTiming, Timings},
     },
     hardware::variables::default_connections,
-    trace::{StreamId, ThreadId},
+    trace::{Repeats, StreamId, ThreadId},
 };
 
 pub const RULE: Rule = Rule {
@@ -95,7 +95,7 @@ fn separate_threads(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     changed
 }
 
-/// Whether an operation is the same launch as the one before it, and waited in its stream only for that.
+/// Whether an operation is the kernel before it again, on other data, and waited in its stream only for that.
 fn repeats(basis: &Basis<'_>, timings: &Timings, index: usize) -> bool {
     let (last, own) = (&timings.ops[index - 1], &timings.ops[index]);
     let only_issues = |call: &CallTiming| {
@@ -103,7 +103,13 @@ fn repeats(basis: &Basis<'_>, timings: &Timings, index: usize) -> bool {
     };
     let is_in_line = last.stream == own.stream && timings.calls[last.call..own.call].iter().all(only_issues);
     let (last, own) = (basis.op(last), basis.op(own));
-    is_in_line && (last.name, last.config) == (own.name, own.config) && own.start - last.end <= JITTER
+    let may_be_independent = match own.repeats {
+        Some(Repeats::Chained) => false,
+        Some(Repeats::Apart) => last.repeats == own.repeats,
+        // A grid that changes is more likely a further pass over the same data.
+        None => last.config == own.config,
+    };
+    is_in_line && last.name == own.name && may_be_independent && own.start - last.end <= JITTER
 }
 
 /// The launches of one kernel, one after another, with nothing else in their stream and no wait between them.

@@ -7,6 +7,7 @@ use crate::{
         ids::{Id, IdVec},
         units::Ns,
     },
+    import::meanings,
     trace::{CallId, CallKind, Direction, NameId, Op, OpKind, ThreadId, Trace, intervals::Interval},
 };
 
@@ -29,12 +30,15 @@ pub struct Launch {
     pub follows_alloc: bool,
     pub follows_free: bool,
     pub follows_load: bool,
+    /// A compiler made it, to time a kernel.
+    pub is_trial: bool,
 }
 
 /// In the order in which they were issued.
 pub fn launches(trace: &Trace) -> Vec<Launch> {
     let mut kinds = FxHashMap::default();
     let mut seen_kernels = IdVec::<NameId, bool>::filled(false, trace.names.len());
+    let compiles: IdVec<NameId, bool> = trace.names.iter().map(|name| meanings::compiles(name)).collect();
     let mut by_call = IdVec::<CallId, u32>::filled(u32::MAX, trace.calls.len());
     let mut launches: Vec<Launch> = Vec::with_capacity(trace.ops.len());
     for op in &trace.ops {
@@ -50,7 +54,8 @@ pub fn launches(trace: &Trace) -> Vec<Launch> {
         let place = trace.call(op).and_then(|call| call.place);
         let next = kinds.len() as u32;
         let kind = *kinds.entry((op.name, op.kind, place)).or_insert(next);
-        launches.push(Launch { is_first_of_kernel, ..launch_of(trace, op, kind) });
+        let is_trial = trace.call(op).and_then(|call| call.inside).is_some_and(|inside| compiles[inside]);
+        launches.push(Launch { is_first_of_kernel, is_trial, ..launch_of(trace, op, kind) });
     }
 
     // Whether each thread has waited, allocated, freed or loaded since its last launch.
@@ -86,5 +91,6 @@ fn launch_of(trace: &Trace, op: &Op, kind: u32) -> Launch {
         follows_alloc: false,
         follows_free: false,
         follows_load: false,
+        is_trial: false,
     }
 }

@@ -54,6 +54,8 @@ pub(super) struct Loop {
     kernels_per_step: f64,
     /// Most of its time is in steps that load code.
     mostly_loads: bool,
+    /// Most of its launches are those of a compiler that tries kernels out.
+    is_tuning: bool,
     has_kernels: bool,
     /// It only copies, or is of one line that mostly does, or that allocates and never frees.
     fills_memory: bool,
@@ -81,7 +83,7 @@ impl Loop {
         let is_lesser = self.launches < later.launches && (self.mostly_loads || self.fills_memory);
         // What comes before a loop's first whole step can look like a loop itself, as the layers of one pass do.
         let is_part_of_step = intervals::length(self.time) < later.step;
-        !later.fills_memory && (is_brief || is_lesser || is_part_of_step)
+        !later.fills_memory && (is_brief || is_lesser || is_part_of_step || self.is_tuning)
     }
 }
 
@@ -425,6 +427,7 @@ impl Finder<'_> {
             step: times(&lengths).iter().sum::<Ns>() / lengths.len() as Ns,
             kernels_per_step,
             mostly_loads,
+            is_tuning: 2 * count(|launch| launch.is_trial) > launches.len(),
             has_kernels,
             fills_memory: !has_kernels
                 || (has_one_place && (grows || 2 * count(|launch| launch.is_kernel) < launches.len())),

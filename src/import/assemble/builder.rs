@@ -357,6 +357,7 @@ impl TraceIds {
             bytes: raw.bytes,
             place: raw.place.map(|place| self.names.id(&Name::Other(place))),
             inside: raw.inside.map(|inside| self.names.id(&Name::Other(inside))),
+            repeats: raw.repeats,
             planned: None,
             alone: None,
             items: None,

@@ -5,6 +5,7 @@ mod calls;
 mod damage;
 mod host_work;
 mod jobs;
+mod library_waits;
 mod notes;
 mod pauses;
 mod places;
@@ -94,7 +95,7 @@ pub fn traces(mut recording: Recording, window: &Window) -> Result<Traces, Refus
     let library_sync = recording.names.id(meanings::LIBRARY_SYNC);
     let names = mem::take(&mut recording.names).into_list();
     recording.host_times.sort_by_key(|time| (time.thread.process, time.thread.number, time.time));
-    samples::add_library_syncs(&mut recording, &names, library_sync);
+    library_waits::add_as_syncs(&mut recording, &names, library_sync);
 
     // Of two calls or ranges that start together, the one that encloses the other comes first.
     recording.calls.sort_by_key(|call| (call.time.0, Reverse(call.time.1)));

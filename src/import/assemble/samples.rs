@@ -6,11 +6,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rustc_hash::FxHashMap;
 
 use crate::{
-    base::ids::{Id, IdVec},
-    import::{
-        meanings,
-        recording::{LocalId, RawCall, RawHostTime, RawNameId, RawNames, RawOp, Recording},
-    },
+    base::ids::Id,
+    import::recording::{LocalId, RawHostTime, RawOp, Recording},
     trace::{
         Counted, OpId,
         intervals::{Interval, Intervals, length},
@@ -147,21 +144,4 @@ pub fn counted(recording: &Recording, is_own: impl Fn(i64) -> bool, (from, to): 
     let mut busiest = by_process.into_values().max_by_key(launches).unwrap_or_default();
     busiest.sort_by_key(|counted| counted.start);
     busiest
-}
-
-/// A library that waits for the GPU on a lock of its own makes no CUDA call. Its time there is a sync all the
-/// same. The recording's stretches are sorted.
-pub fn add_library_syncs(recording: &mut Recording, names: &RawNames, sync: RawNameId) {
-    let waits: IdVec<RawNameId, bool> =
-        names.iter().map(|name| meanings::awaited_in(name) == Some(meanings::Awaited::Gpu)).collect();
-    let goes_on = |a: &RawHostTime, b: &RawHostTime| {
-        (a.thread, a.place, a.inside, a.time.1) == (b.thread, b.place, b.inside, b.time.0)
-    };
-    for stretches in recording.host_times.chunk_by(goes_on) {
-        let RawHostTime { thread, time: (start, _), place, inside, .. } = stretches[0];
-        if inside.is_some_and(|inside| waits[inside]) {
-            let time = (start, stretches[stretches.len() - 1].time.1);
-            recording.calls.push(RawCall { thread, correlation: None, name: sync, time, place, inside });
-        }
-    }
 }

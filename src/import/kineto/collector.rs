@@ -158,6 +158,7 @@ impl Collector {
             bytes: values::bytes(integer(args.bytes)),
             place: None,
             inside: None,
+            repeats: None,
         });
         self.calls_before.push(self.recording.calls.len());
     }

@@ -266,6 +266,7 @@ impl Reader {
             config: launch_config(row),
             place: None,
             inside: None,
+            repeats: None,
             bytes: values::bytes(row.number("bytes")),
         };
         self.recording.ops.push(op);

@@ -5,6 +5,7 @@ mod graphs;
 mod host_work;
 mod orders;
 mod process;
+mod repeats;
 mod whole;
 
 use std::io::{BufRead, BufReader, Read};

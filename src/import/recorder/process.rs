@@ -11,6 +11,7 @@ use super::{
     graphs::{Graphs, Site},
     host_work,
     orders::{Order, Orders},
+    repeats,
     whole::Whole,
 };
 use crate::{
@@ -28,7 +29,9 @@ use crate::{
         },
         values::{self, ReportedGpu},
     },
-    trace::{CallKind, Counted, Direction, HostState, OWN_CODE, OpKind, StreamKind, intervals::Interval},
+    trace::{
+        CallKind, Counted, Direction, HostState, OWN_CODE, OpKind, Repeats, StreamKind, intervals::Interval,
+    },
 };
 
 /// A few launches may have failed.
@@ -89,6 +92,7 @@ struct Lines {
     captured: Vec<usize>,
     /// By correlation.
     host_functions: FxHashMap<i64, Interval>,
+    repeats: FxHashMap<i64, Repeats>,
     graphs: Graphs,
     orders: Orders,
     loads: Vec<LazyLoad>,
@@ -260,6 +264,7 @@ impl Process {
             bytes,
             place: None,
             inside: None,
+            repeats: None,
         });
         Some(())
     }
@@ -331,6 +336,9 @@ impl Process {
             }
             b"alias" => {
                 lines.aliases.insert(fields.id()?, fields.id()?);
+            }
+            b"repeat" => {
+                lines.repeats.insert(fields.id()?, Repeats::from_word(fields.keyword()?)?);
             }
             b"collective" => {
                 let correlation = LocalId::new(self.id, fields.id()?);
@@ -413,6 +421,11 @@ impl Process {
                     op.correlation.map(|inner| *self.lines.aliases.get(&inner).unwrap_or(&inner));
             }
         }
+        repeats::mark(
+            &self.lines.repeats,
+            &recording.calls[self.first_call..],
+            &mut recording.ops[self.first_op..],
+        );
         self.name_captured_calls(recording);
         self.warn(whole);
         self.add_host_functions(&mut whole.recording);
@@ -481,6 +494,7 @@ impl Process {
                     bytes: 0,
                     place: None,
                     inside: None,
+                    repeats: None,
                 });
             }
         }

@@ -27,6 +27,9 @@ use cupti::{DRIVER, RUNTIME, Work, traced};
 const LEGACY: usize = 7;
 const PRIMARY_CONTEXT: usize = 1;
 const LATENCY: u64 = 3000;
+/// Buffers lie at the multiples of this.
+const MEMORY: usize = 1 << 36;
+const INVALID_HANDLE: u32 = 400;
 const NOT_READY: u32 = 600;
 
 unsafe extern "C" {
@@ -118,18 +121,43 @@ fn create_stream(is_non_blocking: bool, context: usize) -> u32 {
     id as u32
 }
 
-/// Kernels of different lengths have different handles.
 #[unsafe(no_mangle)]
 extern "C" fn cudaLaunchKernel(stream: u32, microseconds: u32) -> u32 {
-    let kernel = [1 + microseconds as usize];
-    traced(RUNTIME, c"cudaLaunchKernel_v7000", kernel, |correlation| {
-        cupti::traced_as(correlation, DRIVER, c"cuLaunchKernel", kernel, |_, _| {
+    fake_launch_on(stream, microseconds, 0, 0)
+}
+
+/// Every kernel takes an input and an output. Those of different lengths have different handles.
+#[unsafe(no_mangle)]
+extern "C" fn fake_launch_on(stream: u32, microseconds: u32, input: u32, output: u32) -> u32 {
+    let kernel = 1 + microseconds as usize;
+    let buffers = [input, output].map(|buffer| MEMORY * buffer as usize);
+    let arguments = [&raw const buffers[0], &raw const buffers[1]];
+    let launch = [kernel, 0, 0, 0, 0, 0, arguments.as_ptr() as usize, 0];
+    traced(RUNTIME, c"cudaLaunchKernel_v7000", [kernel], |correlation| {
+        cupti::traced_as(correlation, DRIVER, c"cuLaunchKernel", launch, |_, _| {
             if !graphs::capture_kernel(stream as usize, microseconds.into()) {
                 submit(stream as usize, microseconds.into(), correlation, Work::Kernel(0));
             }
             0
         })
     })
+}
+
+/// The runtime's handles are of a library's kernels.
+#[unsafe(no_mangle)]
+extern "C" fn cuFuncGetParamInfo() -> u32 {
+    INVALID_HANDLE
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuKernelGetParamInfo(_: usize, index: usize, offset: &mut usize, size: &mut usize) -> u32 {
+    (*offset, *size) = (8 * index, 8);
+    u32::from(index > 1)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cuPointerGetAttribute(_: usize, _: c_int, address: usize) -> u32 {
+    u32::from(!address.is_multiple_of(MEMORY))
 }
 
 /// An all-reduce that ends at this time of day, in nanoseconds, on which the ranks have agreed.

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 from steady import chosen_form, time_steps
 
 form = chosen_form("resident")
+# Numba's CUDA target still looks for this name, which NumPy 2.5 has dropped.
+vars(numpy).setdefault("row_stack", numpy.vstack)
 SIDE = 2048
 
 
