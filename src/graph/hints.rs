@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
     account::{Hint, HintName},
-    link::{Graph, HostId, tolerances::RELEASE},
+    link::{Graph, HostId, tolerances::JITTER},
     path::{Item, OpTime, Path},
     replay::Replay,
     sharing,
@@ -101,7 +101,7 @@ fn pick(
     let is = |op: &Op, family| op.is_kernel() && families[op.name] == family;
     let all = |holds: &dyn Fn(&Op) -> bool| trace.ops.iter().map(holds).collect::<Picked>();
     match name {
-        HintName::Fuse => Some((chains(basis.graph, families), LEAST_SHARE)),
+        HintName::Fuse => Some((chains(basis, families), LEAST_SHARE)),
         HintName::TensorCores => {
             let has_them = trace.device.as_ref()?.capability >= TENSOR_CORES_FROM;
             has_them.then(|| (all(&|op| is(op, KernelFamily::PlainF32Product)), LEAST_SHARE))
@@ -111,7 +111,7 @@ fn pick(
         HintName::LargerGrid => {
             let few = (MOSTLY_EMPTY * f64::from(trace.device.as_ref()?.sms)) as u64;
             let is_narrow = |op: &Op| trace.config(op).is_some_and(|config| config.blocks < few);
-            let picked = all(&|op| op.length() > RELEASE && is_narrow(op) && !trace.is_collective(op));
+            let picked = all(&|op| op.length() > JITTER && is_narrow(op) && !trace.is_collective(op));
             (gpu_used(basis, sharing::sms_of) < MOSTLY_EMPTY * span).then_some((picked, LEAST_SHARE))
         }
         HintName::LessTransfer => {
@@ -145,22 +145,27 @@ fn gpu_used(basis: &Basis<'_>, share_of: fn(&LaunchConfig, &DeviceProps) -> f64)
 }
 
 /// The kernels that could be fused with the one before or after them in their stream.
-fn chains(graph: &Graph<'_>, families: &IdVec<NameId, KernelFamily>) -> Picked {
-    let ops = &graph.trace.ops;
-    let mut picked = Picked::filled(false, ops.len());
+fn chains(basis: &Basis<'_>, families: &IdVec<NameId, KernelFamily>) -> Picked {
+    let (graph, ops) = (basis.graph, &basis.trace().ops);
+    let (mut eager, mut compiled) = (Vec::new(), Vec::new());
     for stream in &graph.activity.order {
         let kernels = stream.iter().copied().filter(|&op| ops[op].is_kernel());
         for (one, next) in kernels.clone().zip(kernels.skip(1)) {
-            let can_fuse = match (families[ops[one].name], families[ops[next].name]) {
-                (KernelFamily::Fusable, KernelFamily::Fusable) => true,
-                (KernelFamily::Compiled, KernelFamily::Compiled) => are_of_two_programs(graph, one, next),
-                _ => false,
-            };
-            if can_fuse {
-                (picked[one], picked[next]) = (true, true);
+            match (families[ops[one].name], families[ops[next].name]) {
+                (KernelFamily::Fusable, KernelFamily::Fusable) => eager.push([one, next]),
+                (KernelFamily::Compiled, KernelFamily::Compiled) if are_of_two_programs(graph, one, next) => {
+                    compiled.push([one, next]);
+                }
+                _ => {}
             }
         }
     }
+    // A step that is one program meets the next all the same.
+    if compiled.len() <= basis.step_starts.len() {
+        compiled.clear();
+    }
+    let mut picked = Picked::filled(false, ops.len());
+    eager.into_iter().chain(compiled).flatten().for_each(|op| picked[op] = true);
     picked
 }
 

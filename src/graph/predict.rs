@@ -186,16 +186,23 @@ fn gains(
         gains.push(Gain { fixes, gain: tidy(gain), span_ns, range: Some(widened(least, most)), blocked_by });
     }
     gains.sort_by_key(|gain| gain.span_ns);
-    // Not waiting for the GPU can hide a straggler's host work too, but that work is what holds up the job.
-    if replay.basis.trace().ranks.len() > 1
-        && let Some(own) =
-            gains.iter().position(|gain| gain.fixes == [Fix::HostWork] && gain.is_worth_making())
-    {
-        let as_good = gains[own].gain * (1.0 + RUN_TO_RUN);
-        let first = gains.partition_point(|gain| gain.gain > as_good);
-        gains[first..=own].rotate_right(1);
+    put_before_no_sync(Fix::Reuse, &mut gains);
+    if replay.basis.trace().ranks.len() > 1 {
+        put_before_no_sync(Fix::HostWork, &mut gains);
     }
     Ok((gains, sites))
+}
+
+/// Not waiting for the GPU only hides set-up that is repeated, or a straggler's work. So the fix that takes that away
+/// comes first, if its gain is within the other's range.
+fn put_before_no_sync(fix: Fix, gains: &mut [Gain]) {
+    let position = |fix: Fix| gains.iter().position(|gain| gain.fixes == [fix] && gain.is_worth_making());
+    if let Some((no_sync, own)) = position(Fix::NoSync).zip(position(fix))
+        && no_sync < own
+        && gains[no_sync].range.is_some_and(|(least, _)| gains[own].gain >= least)
+    {
+        gains[no_sync..=own].rotate_right(1);
+    }
 }
 
 /// A fix that applies only in another reading has its sites from there, if it is worth making there.

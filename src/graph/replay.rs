@@ -37,6 +37,8 @@ const DEAREST_COUNT: f64 = 2000.0;
 /// CUPTI follows each node as a graph is captured, instantiated and launched. Unrecorded, that took this share of
 /// its time, for a graph of 100 kernels on an H100.
 const GRAPH_SCALE: f64 = 0.4;
+/// Most of what recording costs a launch is CUPTI's timing of its kernel. Any other call costs this share of that.
+const OTHER_CALLS_SHARE: f64 = 0.35;
 const FITTING_STEPS: usize = 10;
 /// Runs of one program differ by this share.
 pub const RUN_TO_RUN: f64 = 0.05;
@@ -59,7 +61,7 @@ pub enum HostOverhead {
     None,
     /// A profiler did, by an unknown amount.
     Unknown,
-    /// Each traced call, with the host's own time before it, is estimated to have taken this much longer.
+    /// Each traced launch, with the host's own time before it, is estimated to have taken this much longer.
     /// Stretches that were only counted take the place of that estimate.
     PerCall(Ns),
     /// The window has this span with no profiler.
@@ -404,9 +406,11 @@ fn correct(basis: &Basis<'_>, timings: &mut Timings, correction: Correction) {
                     }
                 }
             }
-            Correction::PerCall(mut left) => {
+            Correction::PerCall(cost) => {
+                let is_launch = basis.call(call).is_some_and(|call| call.kind == CallKind::Launch);
+                let mut left = if is_launch { cost } else { (OTHER_CALLS_SHARE * cost as f64) as Ns };
                 for time in [&mut call.cost, &mut call.issuing, &mut call.rest] {
-                    let taken = left.min((*time as f64 * (1.0 - LEAST_SCALE)) as Ns).max(0);
+                    let taken = left.min((*time as f64 * (1.0 - USUAL_SCALE)) as Ns).max(0);
                     *time -= taken;
                     left -= taken;
                 }

@@ -1,7 +1,7 @@
-//! The calls that make or destroy something that could be kept, again and again.
+//! The calls, and the functions of libraries, that make or destroy something that could be kept, again and again.
 
 use crate::{
-    base::ids::IdVec,
+    base::{ids::IdVec, units::Ns},
     import::meanings,
     trace::{Call, CallId, CallKind, NameId, ThreadId, Trace},
 };
@@ -37,6 +37,42 @@ pub fn repeated_set_up(trace: &Trace, steps: usize) -> FxHashSet<CallId> {
     }
     calls
 }
+
+/// The library functions whose own time on the host is set-up, each with its place.
+pub fn repeated_functions(
+    trace: &Trace,
+    calls: &FxHashSet<CallId>,
+    step_starts: &[Ns],
+) -> FxHashSet<Function> {
+    let is = |inside: Option<NameId>, kind: fn(&str) -> bool| {
+        inside.is_some_and(|inside| kind(trace.name(inside)))
+    };
+    let set_up = calls.iter().map(|&call| (trace.calls[call].place, trace.calls[call].inside));
+    let mut functions: FxHashSet<Function> = set_up.collect();
+    functions.retain(|&(_, inside)| is(inside, meanings::sets_up));
+
+    // A constructor that computes on the GPU, as a distribution's does, holds the step's own data.
+    let mut steps = FxHashMap::<Function, FxHashSet<usize>>::default();
+    for time in trace
+        .host_times
+        .iter()
+        .filter(|time| is(time.inside, meanings::builds) || is(time.inside, meanings::sets_up))
+    {
+        let step = step_starts.partition_point(|&start| start <= time.start);
+        steps.entry((time.place, time.inside)).or_default().insert(step);
+    }
+    steps.retain(|_, steps| steps.len() >= FEWEST_REPEATS);
+    if !steps.is_empty() {
+        for call in trace.ops.iter().filter(|op| op.is_kernel()).filter_map(|op| trace.call(op)) {
+            steps.remove(&(call.place, call.inside));
+        }
+    }
+    functions.extend(steps.into_keys());
+    functions
+}
+
+/// A place, and the library function that it called.
+pub type Function = (Option<NameId>, Option<NameId>);
 
 /// A library may put a new handle's set-up off until that is used, as cuRAND does with its seeds. The first use then
 /// begins by allocating, and all up to the library's own wait for the GPU is set-up.

@@ -11,7 +11,7 @@ use super::{
         Graph, HostId, Typical, Wait,
         tolerances::{JITTER, RELEASE},
     },
-    set_up::repeated_set_up,
+    set_up::{Function, repeated_functions, repeated_set_up},
     sharing::{self, Resources, Traced, Uses},
     stream_order::{self, StreamRole},
     stretches::Stretch,
@@ -191,6 +191,7 @@ pub struct Basis<'a> {
     /// When each step's first call began.
     pub step_starts: Vec<Ns>,
     pub repeated_set_up: FxHashSet<CallId>,
+    pub set_up_functions: FxHashSet<Function>,
     /// When the job that a call waited for was due.
     arrivals: HashMap<CallId, Ns>,
     /// In a job: the host time that some rank has in most steps, and the thread of each rank's first launch.
@@ -207,8 +208,10 @@ impl<'a> Basis<'a> {
         sleeping: &[&str],
         step_starts: Vec<Ns>,
     ) -> Self {
-        let Typical { launch, latency, gap } = graph.typical;
+        let Typical { launch, latency, gap, quick_gap } = graph.typical;
+        let gap_in_length = graph.trace.ops.first().map_or(0, |op| op.timing.gap_in_length());
         let (usual_straggle, first_threads) = straggling(graph, step_starts.len());
+        let repeated_set_up = repeated_set_up(graph.trace, step_starts.len());
         Self {
             usual_straggle,
             first_threads,
@@ -216,10 +219,11 @@ impl<'a> Basis<'a> {
             hardware,
             launch: launch.unwrap_or(hardware.launch),
             latency: latency.unwrap_or(hardware.latency),
-            gap: gap.unwrap_or(hardware.gap),
+            gap: gap.unwrap_or(quick_gap.unwrap_or(Ns::MAX).min(hardware.gap - gap_in_length)),
             kept_waits,
             sleeps: graph.trace.names.iter().map(|name| sleeping.contains(&name.as_str())).collect(),
-            repeated_set_up: repeated_set_up(graph.trace, step_starts.len()),
+            set_up_functions: repeated_functions(graph.trace, &repeated_set_up, &step_starts),
+            repeated_set_up,
             step_starts,
             arrivals: graph.trace.arrival_times().map(|(arrival, due)| (arrival.call, due)).collect(),
         }
@@ -625,8 +629,21 @@ impl Builder<'_> {
         }
     }
 
+    /// The lead-in waits for work from before the stretch. What a fix moves to another stream must wait for that
+    /// too, or it would have all that time to run ahead.
+    fn hold_lead_in(&mut self) {
+        let lead_in = &mut self.timings.ops[..self.timings.measured_from];
+        let until = lead_in.iter().map(|op| op.not_before.0).max().unwrap_or(NEVER);
+        for op in lead_in.iter_mut().filter(|op| op.traced.0 >= until) {
+            op.not_before.0 = until;
+        }
+    }
+
     fn finish(mut self) -> Timings {
         self.add_collectives();
+        if self.stretch.between.is_none() {
+            self.hold_lead_in();
+        }
         let graph = self.basis.graph;
         let span = intervals::hull(self.traced.iter().map(|op| op.time));
         self.timings.unexplained = intervals::Intervals::from_iter(self.unexplained).length_within(span);

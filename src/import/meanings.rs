@@ -43,6 +43,10 @@ const SET_UPS: &[&str] = &[
 const TRYING_KERNELS: &[&str] = &["cudnnFind", "do_bench"];
 /// Of the operators that read a count back from the GPU, to size their result. Indexing by a mask calls the first.
 const GIVING_SHAPES: &[&str] = &["nonzero", "masked_select", "unique", "repeat_interleave"];
+const NATIVE_LIBRARIES: &[&str] = &[
+    "cub::", "thrust::", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "cutensor", "npp",
+    "nvjpeg",
+];
 const LIBRARY_KERNELS: &[&str] =
     &["cublas", "gemm", "gemv", "cutlass", "nvjet", "cusolver", "cusparse", "cudnn", "fft", "trsm"];
 /// Of the kernels that do one small thing to every element, in PyTorch and CuPy, in lower case,
@@ -102,6 +106,11 @@ pub fn sets_up(function: &str) -> bool {
     SET_UPS.iter().any(|start| function.starts_with(start))
 }
 
+/// Whether a Python library's function builds an object, or compiles one.
+pub fn builds(function: &str) -> bool {
+    [".__init__", ".compile", ".from_pretrained"].iter().any(|end| function.ends_with(end))
+}
+
 /// Whether a library's function compiles, and so launches only to try kernels out.
 pub fn compiles(function: &str) -> bool {
     function.ends_with(".compile") || has_any(function, TRYING_KERNELS)
@@ -126,6 +135,11 @@ pub fn syncs_event(function: &str) -> bool {
 
 pub fn is_batch_copy(function: &str) -> bool {
     function.contains("Batch")
+}
+
+/// Whether a function is of one of NVIDIA's libraries, which take their stream as an argument.
+pub fn is_native_library(function: &str) -> bool {
+    NATIVE_LIBRARIES.iter().any(|start| function.starts_with(start))
 }
 
 pub fn is_library_kernel(kernel: &str) -> bool {

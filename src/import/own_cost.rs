@@ -1,4 +1,4 @@
-//! An estimate of what recording cost the host for each call, for a run that took no turns at counting.
+//! An estimate of what recording cost the host for each launch, for a run that took no turns at counting.
 //!
 //! It has two parts. The recorder timed its own search for each call's place. The rest is spent inside CUPTI
 //! and the driver. That is taken as a share of the program's usual launch, because a program whose launches
@@ -9,8 +9,9 @@ use crate::{
     trace::intervals::Interval,
 };
 
-/// CUPTI's share of a recorded launch where no test launch was timed. It was measured on an H100's host.
-const ASSUMED_SHARE: f64 = 0.4;
+/// CUPTI's cost over a recorded launch's length, where no test launch was timed. Some of it falls outside the call.
+/// It is fitted to 23 short runs on H100 hosts.
+const ASSUMED_SHARE: f64 = 0.7;
 /// There, a launch that takes longer than this is taken to have waited for something else.
 const SLOWEST_FREE_LAUNCH: Ns = 12 * US;
 /// Of more calls than this, an even sample is kept.

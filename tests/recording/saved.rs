@@ -34,6 +34,7 @@ fn recordings_in_format_2_say_whose_time_it_was_and_of_what_kind() {
         ("checkpoint", "io", "ckpt.py:26 in main", "torch.save"),
         ("checkpoint", "host", "ckpt.py:26 in main", "torch.save"),
         ("lightning", "gil", "lit.py:31 in main", "Trainer.fit"),
+        ("four_workers", "waiting", "lit.py:31 in main", "_BaseDataLoaderIter.__next__"),
         ("lightning", "preempted", "", ""),
         ("collecting", "gc", "", ""),
     ] {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::{
-    common::{Row, committed, number, parse_rows},
+    common::{Row, assert_has, committed, number, parse_rows},
     gains::is_near_true_gain,
     recording::{assert_path_adds_up, fix, gain, hints},
     with_fixtures,
@@ -62,6 +62,35 @@ fn native_programs_get_their_answers() {
 fn programs_on_frameworks_get_their_answers() {
     assert_eq!(misses("frameworks"), ["offload.plain.trace.gz gain pinned 2.38"]);
     assert!(gain(&report("frameworks/offload.plain.trace.gz"), "pinned") > 1.85);
+}
+
+#[test]
+fn scored_programs_get_their_answers() {
+    assert_eq!(misses("scored"), [""; 0]);
+}
+
+/// Its streams were timed to gain 3.79×.
+#[test]
+fn threads_that_are_started_for_each_round_follow_those_of_the_last() {
+    let report = report("scored/camera_blur.plain.trace.gz");
+    let range = ["gain_lo", "gain_hi"].map(|end| fix(&report, "streams")[end].as_f64().unwrap());
+    assert!(range[0] <= 3.79 && 3.79 <= range[1], "{range:?}");
+}
+
+#[test]
+fn set_up_that_is_repeated_comes_before_a_wait_that_would_only_hide_it() {
+    assert_eq!(report("native/regraph.plain.trace.gz")["fix"], "reuse");
+}
+
+#[test]
+fn a_step_under_jit_is_not_told_to_fuse() {
+    assert_eq!(hints(&report("frameworks/flax_mlp.jit.trace.gz")), [""; 0]);
+}
+
+#[test]
+fn a_graph_that_tracing_broke_is_named_with_a_way_around_it() {
+    let text = with_fixtures().run("analyze traces/scored/broken_graph.trace.gz").exits(0).out;
+    assert_has(&text, &["only a part of the run's work", "never ended", "xla_gpu_enable_command_buffer"]);
 }
 
 fn report(file: &str) -> Value {

@@ -12,7 +12,7 @@ pub struct Blocker {
 }
 
 keywords! {
-    /// What keeps a fix from being made: all but the last break the capture of a graph.
+    /// What keeps a fix from being made. All but the last break the capture of a graph.
     pub enum Obstacle {
         Sync = "sync",
         PageableCopy = "pageable_copy",

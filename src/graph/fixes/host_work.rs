@@ -4,7 +4,7 @@ use std::mem;
 
 use rustc_hash::FxHashMap;
 
-use super::{Changed, Rule, bus_direction, warm_caches};
+use super::{Changed, Rule, bus_direction, reuse, warm_caches};
 use crate::{
     base::{ids::IdVec, units::Ns},
     graph::{
@@ -40,7 +40,10 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let mut moved = Vec::new();
     for index in timings.inner_calls().skip(1) {
         let call = &mut timings.calls[index];
-        if (call.work > 0 || call.awaits_input) && basis.call(call).is_some_and(|call| launches[call.thread])
+        if (call.work > 0 || call.awaits_input)
+            && basis.call(call).is_some_and(|call| launches[call.thread])
+            // Work that is mostly set-up need not be done at all, and is left to `reuse`.
+            && reuse::share_before(basis, call, |_, _| ()) <= 0.5
         {
             changed.extend(work_before(basis, call, timings.start));
             moved.push((index, mem::take(&mut call.work)));

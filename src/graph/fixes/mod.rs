@@ -147,7 +147,12 @@ pub fn make_all(fixes: &[Fix], basis: &Basis<'_>, timings: &mut Timings) {
 /// What would keep these fixes from being made together.
 pub fn blockers(fixes: &[Fix], basis: &Basis<'_>, timings: &Timings) -> Vec<Blocker> {
     let mut blockers = Vec::new();
-    for (fix, find) in [(Fix::NonBlocking, non_blocking::blockers as Find), (Fix::Graph, graph::blockers)] {
+    let finders: [(Fix, Find); 3] = [
+        (Fix::NoSync, no_sync::blockers),
+        (Fix::NonBlocking, non_blocking::blockers),
+        (Fix::Graph, graph::blockers),
+    ];
+    for (fix, find) in finders {
         if fixes.contains(&fix) {
             let others: Vec<Fix> = fixes.iter().copied().filter(|&other| other != fix).collect();
             let mut timings = timings.clone();

@@ -3,11 +3,14 @@
 //! A read is a plain `cudaMemcpy`, or a download with a sync straight after it, as in `.item()`. An asynchronous
 //! copy that only its pageable memory makes wait is left to `pinned`.
 
-use super::{Changed, Rule, SMALL_COPY, bus_direction, kind_of, pinned};
+use super::{Blocker, Changed, Obstacle, Rule, SMALL_COPY, blocker, bus_direction, kind_of, pinned};
 use crate::{
-    base::ids::Id,
+    base::{ids::Id, units::Ns},
     graph::timings::{Awaits, Basis, Timings},
-    trace::{CallKind, Cause, Direction},
+    trace::{
+        CallKind, Cause, Direction,
+        intervals::{hull, length},
+    },
 };
 
 pub const RULE: Rule = Rule {
@@ -19,6 +22,8 @@ pub const RULE: Rule = Rule {
 };
 
 const RARE_ONE_IN: usize = 20;
+/// Reads are slow in themselves if pinning them would save one part in this many of the span.
+const SLOW_READS_PART: Ns = 4;
 
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let next = timings.next_calls();
@@ -67,6 +72,22 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         }
     }
     changed
+}
+
+/// Only a read into pinned memory can stop waiting. Where pinning is much of the gain, that is the change to make.
+pub fn blockers(basis: &Basis<'_>, timings: &Timings) -> Vec<Blocker> {
+    let mut edited = timings.clone();
+    edit(basis, &mut edited);
+    let saved = timings
+        .ops
+        .iter()
+        .zip(&edited.ops)
+        .map(|(before, after)| (before.length - after.length, before.call));
+    let span = length(hull(timings.ops.iter().map(|op| op.traced)));
+    let are_slow = SLOW_READS_PART * saved.clone().map(|(time, _)| time).sum::<Ns>() > span;
+    let slowest = saved.max().filter(|_| are_slow).and_then(|(_, call)| basis.call(&timings.calls[call]));
+    let found = slowest.map(|call| (call.place, call.inside.or(Some(call.name)), Obstacle::PageableCopy));
+    found.into_iter().map(|found| blocker(basis, found)).collect()
 }
 
 /// Beside syncs that come in every step, a device sync now and then ends a round that is timed, or an epoch.

@@ -4,7 +4,7 @@ use super::{Blocker, Changed, Obstacle, Rule, blocker, bus_direction};
 use crate::{
     graph::timings::{Action, Awaits, Basis, OpTiming, Timings},
     import::meanings,
-    trace::{Cause, Direction, StreamKind},
+    trace::{Cause, Direction, Op, StreamKind},
 };
 
 pub const RULE: Rule = Rule {
@@ -24,11 +24,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         return Vec::new();
     }
     let fencing = timings.ops.iter().filter(|op| kind(op.stream) == StreamKind::Legacy);
-    if fencing
-        .clone()
-        .map(|op| basis.op(op))
-        .any(|op| op.is_kernel() && meanings::is_library_kernel(basis.trace().name(op.name)))
-    {
+    if fencing.clone().any(|op| is_librarys_kernel(basis, basis.op(op))) {
         return Vec::new();
     }
 
@@ -47,6 +43,15 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         stream.kind = StreamKind::NonBlocking;
     }
     changed
+}
+
+/// A profiler knows only its name. The recorder also saw which library's function launched it.
+fn is_librarys_kernel(basis: &Basis<'_>, op: &Op) -> bool {
+    let trace = basis.trace();
+    let function = trace.call(op).and_then(|call| call.inside).map(|inside| trace.name(inside));
+    op.is_kernel()
+        && (meanings::is_library_kernel(trace.name(op.name))
+            || function.is_some_and(meanings::is_native_library))
 }
 
 /// An upload on the legacy stream is for the kernel that comes next, which would race with it.

@@ -10,7 +10,10 @@ use crate::{
         timings::{Basis, CallTiming, Timings},
     },
     import::meanings,
-    trace::{CallKind, NameId, intervals::length},
+    trace::{
+        CallKind,
+        intervals::{Interval, length},
+    },
 };
 
 pub const RULE: Rule = Rule {
@@ -27,27 +30,36 @@ pub fn is_in_set_up(basis: &Basis<'_>, timing: &CallTiming) -> bool {
     basis.graph.nodes[timing.node].call.is_some_and(|call| basis.repeated_set_up.contains(&call))
 }
 
+/// Whether the host's time is spent on that.
+pub fn is_setting_up(basis: &Basis<'_>, item: Item) -> bool {
+    basis.set_up_functions.contains(&(item.place, item.inside))
+}
+
+/// The share of the time before a call that is spent on it. `each` is given those pieces.
+pub fn share_before(basis: &Basis<'_>, call: &CallTiming, mut each: impl FnMut(Interval, Item)) -> f64 {
+    let gap = basis.graph.gap(call.node).filter(|&gap| length(gap) > 0 && !basis.set_up_functions.is_empty());
+    let Some(gap) = gap else { return 0.0 };
+    let mut spent = 0;
+    Item::before_call(basis.graph, call.node, gap, |time, item| {
+        if is_setting_up(basis, item) {
+            spent += length(time);
+            each(time, item);
+        }
+    });
+    spent as f64 / length(gap) as f64
+}
+
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     let mut changed = Vec::new();
-    if basis.repeated_set_up.is_empty() {
+    if basis.repeated_set_up.is_empty() && basis.set_up_functions.is_empty() {
         return changed;
     }
-    let is_set_up_function =
-        |inside: Option<NameId>| inside.is_some_and(|inside| meanings::sets_up(basis.trace().name(inside)));
     let inner = timings.inner_calls();
     let mut is_newly_made = false;
     for call in &mut timings.calls[inner] {
-        if let Some(gap) = basis.graph.gap(call.node).filter(|&gap| length(gap) > 0) {
-            let mut left = length(gap);
-            Item::before_call(basis.graph, call.node, gap, |time, item| {
-                if is_set_up_function(item.inside) {
-                    left -= length(time);
-                    changed.push(Changed { function: None, item, time });
-                }
-            });
-            let share = left as f64 / length(gap) as f64;
-            (call.issuing, call.work) = ((call.issuing as f64 * share) as _, (call.work as f64 * share) as _);
-        }
+        let left = 1.0
+            - share_before(basis, call, |time, item| changed.push(Changed { function: None, item, time }));
+        (call.issuing, call.work) = ((call.issuing as f64 * left) as _, (call.work as f64 * left) as _);
         // The first launch of a graph also uploads it.
         if kind_of(basis, call) == Some(CallKind::GraphLaunch) && mem::take(&mut is_newly_made) {
             call.cost = call.cost.min((GRAPH_LAUNCH_IN_LAUNCHES * basis.launch as f64) as Ns);

@@ -6,11 +6,10 @@
 use super::{
     Edge, EdgeKind, Graph,
     backlog::Backlog,
-    driver_lock,
+    driver_lock, quickest,
     tolerances::{
         CHANCE_OVERLAP, ENTRY_SLACK, FULL_OF_HOST_FUNCS, FULL_QUEUE, LAUNCHES_IF_BLOCKED, LAUNCHES_IF_SLOW,
-        MOST_CALL_OVER_OP, QUICK_LAUNCH_LEAST, QUICK_LAUNCH_MOST, QUICK_LAUNCH_USUAL, QUICKEST_ONE_IN,
-        RELEASE,
+        MOST_CALL_OVER_OP, QUICK_LAUNCH_LEAST, QUICK_LAUNCH_MOST, QUICK_LAUNCH_USUAL, RELEASE,
     },
 };
 use crate::{
@@ -249,11 +248,6 @@ fn first_use_of_each_name(trace: &Trace) -> IdVec<NameId, Ns> {
 /// What a launch costs the host when nothing holds it.
 fn quick_launch(trace: &Trace) -> Ns {
     let launches = trace.calls.iter().filter(|call| call.kind == CallKind::Launch);
-    let mut lengths: Vec<Ns> = launches.map(Call::length).collect();
-    if lengths.is_empty() {
-        return QUICK_LAUNCH_USUAL;
-    }
-    let rank = lengths.len() / QUICKEST_ONE_IN;
-    let (_, &mut quick, _) = lengths.select_nth_unstable(rank);
-    quick.clamp(QUICK_LAUNCH_LEAST, QUICK_LAUNCH_MOST)
+    quickest(launches.map(Call::length).collect())
+        .map_or(QUICK_LAUNCH_USUAL, |quick| quick.clamp(QUICK_LAUNCH_LEAST, QUICK_LAUNCH_MOST))
 }

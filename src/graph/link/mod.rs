@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use self::{
     gaps::Gaps,
     holds::Holds,
-    tolerances::{CROWD, JITTER, RELEASE, SKEW, SLOWEST_LAUNCH},
+    tolerances::{CROWD, JITTER, QUICKEST_ONE_IN, RELEASE, SKEW, SLOWEST_LAUNCH},
 };
 use super::blame::{Blame, Culprit, Evidence};
 use crate::{
@@ -108,6 +108,8 @@ pub struct Typical {
     pub latency: Option<Ns>,
     /// Between two kernels of a stream.
     pub gap: Option<Ns>,
+    /// Where the host never runs ahead, the shortest times between two kernels still bound that.
+    pub quick_gap: Option<Ns>,
 }
 
 pub struct Graph<'a> {
@@ -439,11 +441,13 @@ fn by_end(trace: &Trace) -> (Vec<Vec<OpId>>, FxHashMap<ProcessId, usize>) {
 fn typical_times(activity: &Activity<'_>) -> Typical {
     let trace = activity.trace;
     let (mut launches, mut latencies, mut gaps) = (Vec::new(), Vec::new(), Vec::new());
+    let mut all_gaps = Vec::new();
     for stream in &activity.order {
         let mut free = Ns::MIN;
         for op in stream.iter().map(|&op| &trace.ops[op]) {
             if let Some(call) = trace.call(op).filter(|call| call.kind == CallKind::Launch) {
                 launches.push(call.length());
+                all_gaps.push(op.start.saturating_sub(free).max(0));
                 if free < call.start {
                     latencies.push((op.start - call.end).max(0));
                 } else if free > call.end + JITTER {
@@ -457,7 +461,14 @@ fn typical_times(activity: &Activity<'_>) -> Typical {
         launch: median_up_to(launches, SLOWEST_LAUNCH),
         latency: median_up_to(latencies, JITTER),
         gap: median_up_to(gaps, JITTER),
+        quick_gap: quickest(all_gaps),
     }
+}
+
+/// What the quickest few of these take.
+fn quickest(mut times: Vec<Ns>) -> Option<Ns> {
+    let rank = times.len() / QUICKEST_ONE_IN;
+    (!times.is_empty()).then(|| *times.select_nth_unstable(rank).1)
 }
 
 fn median_up_to(mut times: Vec<Ns>, most: Ns) -> Option<Ns> {

@@ -97,6 +97,37 @@ pub fn link(graph: &mut Graph<'_>) {
         };
         graph.nodes[to].woken_by = Some(from).filter(|_| is_woken);
     }
+    link_new_threads(graph);
+}
+
+/// A program that starts threads for each round starts them once those of the last round have ended. So a thread
+/// whose first call comes just after another's last is behind that.
+fn link_new_threads(graph: &mut Graph<'_>) {
+    let trace = graph.trace;
+    let mut last_calls = IdVec::<ThreadId, Option<HostId>>::filled(None, trace.threads.len());
+    let mut first_calls = Vec::new();
+    for id in graph.nodes.ids() {
+        if let Some(call) = graph.call(id)
+            && last_calls[call.thread].replace(id).is_none()
+        {
+            first_calls.push((id, call));
+        }
+    }
+    let ending = |id: HostId| graph.call(id).map(|call| (trace.threads[call.thread].process, call.end, id));
+    let mut endings: Vec<_> = last_calls.iter().filter_map(|&id| ending(id?)).collect();
+    endings.sort_unstable();
+    for (id, call) in first_calls {
+        let process = trace.threads[call.thread].process;
+        let earlier =
+            &endings[..endings.partition_point(|&(own, end, _)| (own, end) <= (process, call.start))];
+        if let Some(&(own, end, last)) = earlier.last()
+            && own == process
+            && call.start - end <= LONG_SILENCE
+            && last < id
+        {
+            graph.nodes[id].woken_by = Some(last);
+        }
+    }
 }
 
 /// Threads that spin at a barrier look busy. But they fall silent one by one, and most of them then go on together,

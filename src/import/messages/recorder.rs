@@ -51,6 +51,9 @@ pub enum RecorderWarning {
         process: i64,
         ops: usize,
     },
+    FirstGraphUnended {
+        process: i64,
+    },
     ReachedLimit {
         process: i64,
     },
@@ -141,6 +144,12 @@ impl fmt::Display for RecorderWarning {
                 "process {process} has no times for {}, which had not ended when it exited, or which CUPTI missed",
                 count(*ops, "operation")
             ),
+            Self::FirstGraphUnended { process } => write!(
+                f,
+                "the first graph of process {process} never ended, so the recording has only what came before it. If \
+                 the program fails only when it is recorded, tracing that graph broke it: record it without graphs, \
+                 in JAX with XLA_FLAGS=--xla_gpu_enable_command_buffer="
+            ),
             Self::ReachedLimit { process } => write!(
                 f,
                 "process {process} reached the limit of a recording's size, and ran on unrecorded: choose a part \
@@ -162,7 +171,7 @@ impl fmt::Display for RecorderNote {
         match self {
             Self::Cost { per_call, basis } => write!(
                 f,
-                "recording cost the host about {} a call ({}). The gains leave that out; the times do not",
+                "recording cost the host about {} a launch ({}). The gains leave that out; the times do not",
                 show_time(*per_call),
                 match basis {
                     CostBasis::TestLaunch => "measured on this machine",

@@ -104,6 +104,7 @@ struct Lines {
     has_profiler: bool,
     dropped: usize,
     untimed: usize,
+    has_untimed_graph: bool,
     ending: Option<String>,
 }
 
@@ -221,6 +222,7 @@ impl Process {
         self.lines.last_with_work = self.lines.last_with_work.max(correlation);
         if start == 0 || end == 0 {
             self.lines.untimed += 1;
+            self.lines.has_untimed_graph |= node != 0;
             return Some(());
         }
         let Some(time) = recording.accept_time(Some(start), Some(end)) else { return Some(()) };
@@ -536,6 +538,9 @@ impl Process {
         }
         let has_calls = whole.recording.calls.len() > self.first_call;
         match lines.ending.as_deref() {
+            Some("exit") if lines.has_untimed_graph && lines.graphs.ops.is_empty() => {
+                whole.warn(RecorderWarning::FirstGraphUnended { process })
+            }
             Some("exit") if lines.untimed > 0 => {
                 whole.warn(RecorderWarning::Untimed { process, ops: lines.untimed })
             }

@@ -48,6 +48,9 @@ pub fn answer(case: &CaseResult) -> Option<Answer> {
     if !forecast.is_trustworthy() {
         answer.headline.push("This is not to be trusted.".to_owned());
     }
+    if !case.missing_work.is_empty() {
+        answer.headline.push("That is of only a part of the run's work: see the warnings.".to_owned());
+    }
     Some(answer)
 }
 

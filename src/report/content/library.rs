@@ -91,7 +91,10 @@ fn at_site(
     // The loading may be spread over several lines, so it is at least what the fix saves.
     let time = time.max(forecast.baseline_ns - after);
     let workers = (time as f64 / after.max(1) as f64).ceil() + 1.0;
+    let at_once =
+        if workers > 3.0 { format!(" The whole gain takes about {workers} at once.") } else { String::new() };
     let text = text
+        .replace("{at_once}", &at_once)
         .replace("{workers}", &workers.to_string())
         .replace("{gain}", &format!("{}×", gain.ceil().max(2.0)))
         .replace("{inside}", &shorten(signs.inside.unwrap_or_default(), LONGEST_FUNCTION));

@@ -2,7 +2,8 @@
 //! [`super::library`] gathers the signs, and takes the first recipe whose signs all hold.
 //!
 //! A recipe tells users to remove a call only where the signs show that it is theirs. `{inside}` stands for
-//! the library function, `{workers}` for the loaders that would keep up, and `{gain}` for the fix's gain.
+//! the library function, `{workers}` for the loaders that would keep up, `{at_once}` for a sentence on that if it
+//! takes several, and `{gain}` for the fix's gain.
 
 use super::causes::{EXPLICIT_LOADS, LOAD_EAGERLY, WARM_UP};
 use crate::graph::{Fix, HintName, Kind};
@@ -164,8 +165,8 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             ),
             (
                 &[Uses(Jax)],
-                "Put the whole step in one jax.jit. If it is, run several steps in each call with \
-                jax.lax.scan.",
+                "Put the whole step in one jax.jit, which also fuses its kernels, and so can gain far more. If it is in \
+                one, run several steps in each call with jax.lax.scan.",
             ),
             (
                 &[Uses(CuPy)],
@@ -237,8 +238,11 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 "If that is JAX running operations one by one, put the whole step in one jax.jit. \
                 Otherwise do the work ahead of time, in another thread or process.",
             ),
-            (&[Uses(PyTorch)], "Do that work ahead of time, in another thread or process, or do less of it."),
-            (&[], "Do that work on another thread, ahead of when it is needed."),
+            (
+                &[Uses(PyTorch)],
+                "Do that work ahead of time, in another thread or process, or do less of it.{at_once}",
+            ),
+            (&[], "Do that work on another thread, ahead of when it is needed.{at_once}"),
         ],
         Fix::MoreConnections => &[(&[], "Set CUDA_DEVICE_MAX_CONNECTIONS=32 before the program starts.")],
         Fix::NoFree => &[
@@ -428,6 +432,7 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
                 kernel that uses the symbol.",
             ),
             (&[Calls(&["Memcpy", "Memset"])], "Use that call's Async form, in its neighbours' stream."),
+            (&[In(&["cub::"])], "Give {inside} its neighbours' stream, as its last argument."),
             (&[Uses(Thrust)], "Give Thrust its neighbours' stream, with thrust::cuda::par.on(stream)."),
             (&[Uses(Cublas)], "Give the handle its neighbours' stream, with cublasSetStream."),
             (&[Uses(Cufft)], "Give the plan its neighbours' stream, with cufftSetStream."),
@@ -481,10 +486,12 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             ),
             (&[Uses(CuPy), Calls(EXPLICIT_LOADS)], "Make the RawKernel or RawModule once, outside the loop."),
             (&[Uses(Numba), Calls(EXPLICIT_LOADS)], "Define the @cuda.jit kernel once, outside the loop."),
+            (&[Uses(Jax), Calls(EXPLICIT_LOADS)], JIT_ONCE),
+            (&[Uses(Jax), In(&[".compile"])], JIT_ONCE),
+            (&[In(&["DataLoaderIter.__init__"])], "Give the DataLoader persistent_workers=True."),
             (
-                &[Uses(Jax), Calls(EXPLICIT_LOADS)],
-                "JAX compiles again in every step: call jax.jit once, outside the \
-                loop, and keep shapes and static arguments fixed.",
+                &[In(&[".__init__", ".from_pretrained"])],
+                "That is {inside}: build the object once, before the loop.",
             ),
             (&[Uses(Cufft)], KEEP_THE_PLAN),
             (
@@ -550,6 +557,8 @@ const DROP_SYNCHRONIZE: &str =
     "Take that synchronize() out of the loop: PyTorch orders a stream's work by itself.";
 const PIN_TENSORS: &str =
     "Use pinned host memory: pin_memory=True in the DataLoader, or where the tensor is made.";
+const JIT_ONCE: &str = "JAX compiles again in every step: call jax.jit once, outside the loop, and keep shapes and \
+                        static arguments fixed.";
 const KEEP_THE_PLAN: &str = "Make the cuFFT plan once for each size, and keep it.";
 
 /// For a hint, [`Sign::In`] is of its greatest kernel.
