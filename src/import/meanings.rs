@@ -13,36 +13,15 @@ const MESSAGES: &[&str] =
 /// Of those in which JAX waits for the GPU, with no CUDA call.
 const GPU_WAITS: &[&str] =
     &["device_get", "block_until_ready", "ArrayImpl._value", "ArrayImpl.__", "ArrayImpl.item"];
-/// Of what makes or destroys a plan, a handle or a module.
-const SET_UPS: &[&str] = &[
-    "cufftPlan",
-    "cufftMakePlan",
-    "cufftXtMakePlan",
-    "cufftCreate",
-    "cufftDestroy",
-    "cublasCreate",
-    "cublasDestroy",
-    "cublasLtCreate",
-    "cublasLtDestroy",
-    "cusolverDnCreate",
-    "cusolverDnDestroy",
-    "cusolverSpCreate",
-    "cusolverSpDestroy",
-    "cusparseCreate",
-    "cusparseDestroy",
-    "cudnnCreate",
-    "cudnnDestroy",
-    "curandCreateGenerator",
-    "curandDestroyGenerator",
-    "cutensorCreate",
-    "cutensorDestroy",
-    "nvrtcCompile",
-    "cuModuleLoad",
-    "cuModuleUnload",
-];
+/// Of the functions of NVIDIA's libraries that make or destroy a plan or a handle, or study a matrix,
+const SETTING_UP: &[&str] = &["Create", "Destroy", "Plan", "_analysis", "_preprocess", "Heuristic"];
+/// and of those that make or destroy a module.
+const MODULE_SET_UPS: &[&str] = &["nvrtcCompile", "cuModuleLoad", "cuModuleUnload"];
 const TRYING_KERNELS: &[&str] = &["cudnnFind", "do_bench"];
-/// Of the operators that read a count back from the GPU, to size their result. Indexing by a mask calls the first.
-const GIVING_SHAPES: &[&str] = &["nonzero", "masked_select", "unique", "repeat_interleave"];
+/// Of the operators that read a count back from the GPU, to size their result. Indexing by a mask calls the first,
+/// which launches the last once it has the count.
+const GIVING_SHAPES: &[&str] =
+    &["nonzero", "masked_select", "unique", "repeat_interleave", "DeviceCompactInitKernel"];
 const NATIVE_LIBRARIES: &[&str] = &[
     "cub::", "thrust::", "cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "cutensor", "npp",
     "nvjpeg",
@@ -103,7 +82,9 @@ pub fn instantiates(function: &str) -> bool {
 
 /// Whether a function makes or destroys something that could be kept.
 pub fn sets_up(function: &str) -> bool {
-    SET_UPS.iter().any(|start| function.starts_with(start))
+    let is_c_library = is_native_library(function) && !function.contains("::");
+    (is_c_library && has_any(function, SETTING_UP))
+        || MODULE_SET_UPS.iter().any(|start| function.starts_with(start))
 }
 
 /// Whether a Python library's function builds an object, or compiles one.

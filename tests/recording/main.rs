@@ -65,9 +65,12 @@ impl Machine {
         sandbox.write("train.py", format!("{PYTHON_PRELUDE}\n{}", program.trim_start_matches('\n')));
         sandbox.write(&format!("{}/fake_cuda.py", Self::PACKAGES), include_str!("fake/fake_cuda.py"));
         fs::create_dir(sandbox.path("tmp")).unwrap();
+        // Another test's process may replace the built file, and the two names must stay one library.
+        let own = sandbox.path("libfake.so");
+        fs::copy(fake, &own).unwrap();
         for link in [sandbox.path("driver/libcuda.so.1"), sandbox.path(Self::CUPTI)] {
             fs::create_dir_all(link.parent().unwrap()).unwrap();
-            symlink(fake, link).unwrap();
+            symlink(&own, link).unwrap();
         }
         Self(sandbox)
     }

@@ -113,7 +113,7 @@ fn launches_by_kernel(trace: &Trace, peers: &HashMap<OpId, StandIn>) -> Vec<Vec<
         if op.is_kernel() || (op.is_peer_copy() && !peers.contains_key(&id)) {
             // A stand-in lasts its duration by its own stamps.
             let length = op.length();
-            let launch = Launch { duration: (length - op.timing.gap_in_length()).max(length / 2), op: id };
+            let launch = Launch { duration: (length - op.timing.gap_in_length()).max(length / 8), op: id };
             by_kernel.entry((op.name, op.config)).or_default().push(launch);
         }
     }

@@ -2,14 +2,14 @@
 
 use std::mem;
 
-use super::{Changed, Rule, bus_direction, kind_of, pinned};
+use super::{Changed, Rule, kind_of, pinned};
 use crate::{
     base::{
         ids::{Id, IdVec},
-        units::KIB,
+        units::{KIB, Ns},
     },
     graph::timings::{Basis, Timings},
-    trace::{CallKind, ThreadId},
+    trace::{CallKind, Direction, Op, OpKind, ThreadId},
 };
 
 pub const RULE: Rule = Rule {
@@ -23,6 +23,8 @@ pub const RULE: Rule = Rule {
 /// From this size on, the bus takes longer than a copy's latency.
 const LARGEST_COPY: u64 = 256 * KIB;
 const FEWEST_COPIES: usize = 4;
+/// A copy within the GPU is at least this fast, even if it gathers.
+const SLOW_MEMORY_GB_PER_S: f64 = 300.0;
 
 /// A run is of one thread, stream and direction, with nothing between its copies but syncs.
 fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
@@ -36,7 +38,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         };
         let way = |at: usize| {
             let op = &timings.ops[at];
-            bus_direction(basis, op)
+            direction_of(basis.op(op))
                 .filter(|_| basis.op(op).bytes <= LARGEST_COPY && !op.is_in_graph)
                 .zip(Some(op.stream))
         };
@@ -53,10 +55,15 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
     changed
 }
 
+fn direction_of(op: &Op) -> Option<Direction> {
+    let OpKind::Copy { direction, .. } = op.kind else { return None };
+    Some(direction)
+}
+
 /// The last copy of the run takes the bytes of all. The host still stages those of pageable memory.
 fn pack(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mut Vec<Changed>) {
     let Some((&last, others)) = run.split_last().filter(|_| run.len() >= FEWEST_COPIES) else { return };
-    let Some(direction) = bus_direction(basis, &timings.ops[last]) else { return };
+    let Some(direction) = direction_of(basis.op(&timings.ops[last])) else { return };
     changed.extend(run.iter().map(|&at| Changed::op(basis, &timings.ops[at])));
     let bytes = run.iter().map(|&at| basis.op(&timings.ops[at]).bytes).sum();
     let first_call = timings.ops[run[0]].call;
@@ -78,8 +85,11 @@ fn pack(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mut V
             (0, 0, 0, None, false, true);
     }
     let op = &mut timings.ops[last];
-    op.length = pinned::time_to_copy(basis, bytes, direction);
+    op.length = match direction {
+        Direction::D2d => op.length + (bytes as f64 / SLOW_MEMORY_GB_PER_S) as Ns,
+        _ => pinned::time_to_copy(basis, bytes, direction),
+    };
     if op.is_pageable {
-        timings.calls[op.call].cost += (bytes as f64 / basis.hardware.staging_gb_per_s) as i64;
+        timings.calls[op.call].cost += (bytes as f64 / basis.hardware.staging_gb_per_s) as Ns;
     }
 }

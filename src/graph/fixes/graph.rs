@@ -110,7 +110,7 @@ fn capture(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mu
         return;
     }
 
-    let (mut issuing, mut launches) = (0, 0);
+    let (mut issuing, mut launches, mut follows_kernel) = (0, 0, true);
     for &index in run {
         let call = &mut calls[index];
         let ops = &mut ops[call.ops.clone()];
@@ -129,8 +129,15 @@ fn capture(basis: &Basis<'_>, timings: &mut Timings, run: &[usize], changed: &mu
         call.issuing = 0;
         for op in ops {
             let was_in_work_queue = op.kept_wait == Some(Cause::WorkQueue);
+            // A graph has its short gaps only between two kernels.
+            let is_kernel = basis.op(op).is_kernel();
+            let gap = if mem::replace(&mut follows_kernel, is_kernel) && is_kernel {
+                (basis.hardware.graph_gap - basis.op(op).timing.gap_in_length()).max(0)
+            } else {
+                basis.gap
+            };
             if op.gap <= JITTER + basis.gap || was_in_work_queue {
-                op.gap = op.gap.min((basis.hardware.graph_gap - basis.op(op).timing.gap_in_length()).max(0));
+                op.gap = op.gap.min(gap);
             }
             if op.latency <= JITTER + basis.latency || was_in_work_queue {
                 op.latency = op.latency.min(basis.latency);
@@ -239,11 +246,10 @@ fn inside_step(basis: &Basis<'_>, timings: &Timings, step: Range<usize>) -> Vec<
     for (at, one) in breaks.iter().enumerate() {
         for &(index, why) in &one.calls {
             let Some(call) = basis.call(&timings.calls[index]) else { continue };
-            let gives_shape = call
-                .place
-                .into_iter()
-                .chain(call.inside)
-                .any(|name| meanings::gives_shape(basis.trace().name(name)));
+            // A recording names no operator, but the kernel that comes next tells it.
+            let next = timings.ops.get(timings.calls[index].ops.end).map(|op| basis.op(op).name);
+            let mut names = [call.place, call.inside, next].into_iter().flatten();
+            let gives_shape = names.any(|name| meanings::gives_shape(basis.trace().name(name)));
             if Some(at) != between_steps || gives_shape {
                 found.push((call.place, call.inside.or(Some(call.name)), why));
             }

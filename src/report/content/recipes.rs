@@ -123,7 +123,8 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             (&[Uses(Numba)], "Pack the small arrays into one, copy that once, and take slices of it."),
             (
                 &[],
-                "Pack the data into one pinned buffer and copy it once, or hand the list to cudaMemcpyBatchAsync.",
+                "Pack the data into one buffer, pinned if it is the host's, and copy it once. Or use cudaMemcpy2DAsync for a \
+                regular stride, or hand the list to cudaMemcpyBatchAsync.",
             ),
         ],
         Fix::CopyStream => &[
@@ -492,6 +493,10 @@ pub fn for_fix(fix: Fix) -> &'static [Recipe] {
             (
                 &[In(&[".__init__", ".from_pretrained"])],
                 "That is {inside}: build the object once, before the loop.",
+            ),
+            (
+                &[In(&["_analysis", "_preprocess"])],
+                "Call {inside} once for each matrix, and keep its descriptor.",
             ),
             (&[Uses(Cufft)], KEEP_THE_PLAN),
             (
