@@ -63,8 +63,8 @@ impl Timing {
     /// How much more of the time between two kernels counts as theirs than by their own stamps.
     pub fn gap_in_length(self) -> Ns {
         match self {
-            // In five programs' graphs on an H100, CUPTI left up to 0.26 µs between kernels. Stamps leave 0.96.
-            Self::Profiler => 700,
+            // Fitted to the timed gains of graphs on H100s. The kernels of some programs would have it at 0.85 µs.
+            Self::Profiler => 600,
             Self::Stamps | Self::Events | Self::HostClock | Self::Model => 0,
         }
     }

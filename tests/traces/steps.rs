@@ -151,7 +151,7 @@ fn a_pool_of_threads_gains_what_one_thread_does() {
         })
         .report();
         assert_eq!((&report["fix"], fix(&report, "streams")), (&"graph".into(), &Value::Null), "{threads}");
-        assert_near(gain(&report, "graph"), 5.3, 0.02);
+        assert_near(gain(&report, "graph"), 5.2, 0.02);
     }
 }
 
