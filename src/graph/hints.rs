@@ -6,9 +6,9 @@ use std::cmp::Reverse;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    account::{Hint, HintName},
+    account::{Hint, HintName, Kind},
     link::{Graph, HostId, tolerances::JITTER},
-    path::{Item, OpTime, Path},
+    path::{self, Item, OpTime, Path},
     replay::Replay,
     sharing,
     timings::Basis,
@@ -20,8 +20,8 @@ use crate::{
         units::{MIB, Ns, tidy},
     },
     hardware::device::{DeviceProps, LaunchConfig},
-    import::meanings::{self, KernelFamily},
-    trace::{CallKind, Direction, NameId, Op, OpId, OpKind},
+    import::meanings::{self, Awaited, KernelFamily},
+    trace::{CallKind, Direction, NameId, Op, OpId, OpKind, Trace},
 };
 
 /// A hint is given from this share of the span on.
@@ -62,7 +62,9 @@ pub fn find(path: &Path, replay: &Replay<'_>, span: Ns, baseline: Ns) -> Vec<Hin
             })
         };
         let ops = || trace.ops.ids().filter(|&op| picked[op]);
-        let time: f64 = ops().map(time_of).sum();
+        let staging = if name == HintName::LessTransfer { staging(path, trace, &picked) } else { Vec::new() };
+        let time =
+            ops().map(time_of).sum::<f64>() + staging.iter().map(|&(_, time)| time as f64).sum::<f64>();
         if time < least_share * busy {
             continue;
         }
@@ -83,7 +85,7 @@ pub fn find(path: &Path, replay: &Replay<'_>, span: Ns, baseline: Ns) -> Vec<Hin
             places: places.iter().take(MOST_PLACES).map(|&(place, _)| trace.name(place).to_owned()).collect(),
             example: example.map(|(_, op)| trace.describe(&trace.ops[op])).unwrap_or_default(),
             share: tidy(time / span as f64),
-            gain_without: gain_without(name, &picked, replay, baseline),
+            gain_without: gain_without(name, &picked, &staging, replay, baseline),
         });
     }
     hints.sort_by(|a, b| b.share.total_cmp(&a.share));
@@ -177,8 +179,28 @@ fn are_of_two_programs(graph: &Graph<'_>, one: OpId, next: OpId) -> bool {
         .any(|call| matches!(call.kind, CallKind::Record | CallKind::TimingRecord))
 }
 
-fn gain_without(name: HintName, picked: &Picked, replay: &Replay<'_>, baseline: Ns) -> Option<f64> {
+/// JAX moves the bytes through host buffers of its own, which takes far longer than the bus does. These are the parts
+/// of the path that it spends on that, in the reads that made the picked copies.
+fn staging(path: &Path, trace: &Trace, picked: &Picked) -> Vec<(Item, Ns)> {
+    let is_read = |inside: NameId| meanings::awaited_in(trace.name(inside)) == Some(Awaited::Gpu);
+    let calls = trace.ops.ids().filter(|&op| picked[op]).filter_map(|op| trace.call(&trace.ops[op]));
+    let reads: FxHashSet<_> =
+        calls.filter(|call| call.inside.is_some_and(is_read)).map(|call| (call.place, call.inside)).collect();
+    let is_staging = |item: &Item| item.kind != Kind::Copy && reads.contains(&(item.place, item.inside));
+    path.parts.iter().filter(|(item, ..)| is_staging(item)).map(|&(item, time, _)| (item, time)).collect()
+}
+
+fn gain_without(
+    name: HintName,
+    picked: &Picked,
+    staging: &[(Item, Ns)],
+    replay: &Replay<'_>,
+    baseline: Ns,
+) -> Option<f64> {
     let span = replay.span_after(|timings| {
+        for &(item, _) in staging {
+            path::remove(item, replay.basis.graph, timings);
+        }
         for op in timings.ops.iter_mut().filter(|op| picked[op.op]) {
             if name != HintName::LargerBatch {
                 (op.length, op.gap) = (0, 0);

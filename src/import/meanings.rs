@@ -28,8 +28,8 @@ const NATIVE_LIBRARIES: &[&str] = &[
 ];
 const LIBRARY_KERNELS: &[&str] =
     &["cublas", "gemm", "gemv", "cutlass", "nvjet", "cusolver", "cusparse", "cudnn", "fft", "trsm"];
-/// Of the kernels that do one small thing to every element, in PyTorch and CuPy, in lower case,
-const FUSABLE: &[&str] = &["elementwise", "reduce_kernel", "softmax", "cupy_"];
+/// Of the kernels that do one small thing to every element, in PyTorch, CuPy and Thrust, in lower case,
+const FUSABLE: &[&str] = &["elementwise", "reduce_kernel", "softmax", "cupy_", "transform_kernel"];
 /// and of those that XLA makes for JAX.
 const COMPILED: &[&str] = &["_fusion", "wrapped_"];
 const F32_PRODUCTS: &[&str] = &["sgemm", "f32f32_f32f32_f32"];

@@ -68,11 +68,15 @@ fn corrupt_and_newer_files_say_so() {
 #[test]
 fn the_committed_results_are_whole_and_small() {
     let sandbox = Sandbox::new().linking("results");
+    let mut not_ok = Vec::new();
     for gpu in ["h100", "h200"] {
         let folder = format!("results/{gpu}");
         let rows = sandbox.rows(&format!("show {folder}"));
         assert!(!rows.is_empty());
-        assert!(rows.iter().all(|row| row["origin"] == "measured" && row["status"] == "ok"));
+        assert!(rows.iter().all(|row| row["origin"] == "measured"));
+        not_ok.extend(
+            rows.iter().filter(|row| row["status"] != "ok").map(|row| format!("{gpu} {}", row["variant"])),
+        );
 
         let mut bytes = 0;
         for entry in fs::read_dir(repository(&folder)).unwrap() {
@@ -83,6 +87,8 @@ fn the_committed_results_are_whole_and_small() {
         }
         assert!(bytes <= 2_000_000);
     }
+    // docs/results.md tells of these. Their saved traces give the expected causes, as another test checks.
+    assert_eq!(not_ok, ["h200 pageable_upload", "h200 136_kernels"]);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::{
     common::{Sandbox, assert_has, number},
     made_up::{CALLS, KERNELS, call, export, reports},
+    recording::{gain, launch, looping},
 };
 
 const MIGRATIONS: &str = "INSERT INTO copies (start, end, copyKind, migrationCause) VALUES";
@@ -104,4 +105,15 @@ fn a_draft_keeps_the_time_and_the_overlap_of_peer_copies() {
         assert!((ratio - 1.0).abs() < 0.05, "{starts:?}: {ratio}");
         assert_eq!((&drafted["verdict"], &drafted["cause"]), (&traced["verdict"], &traced["cause"]));
     }
+}
+
+#[test]
+fn small_copies_within_the_gpu_are_batched_too() {
+    let report = looping(50, |run, _| {
+        run.launch(launch("propagate", 50));
+        (0..100).for_each(|_| run.copy(1, 4, "d2d", false, "record.cu:9"));
+    })
+    .report();
+    assert_eq!(report["fix"], "batch_copies");
+    assert!(gain(&report, "batch_copies") > 5.0, "{}", report["fixes"]);
 }

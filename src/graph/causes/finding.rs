@@ -121,6 +121,7 @@ pub fn findings(
     let mut ranked = worth_telling(findings, span, least);
     put_roots_first(activity.trace, &mut ranked, &by_cause);
     put_before_events(&mut ranked, activity, &by_cause, span - busiest);
+    put_before_lateness(&mut ranked, activity.trace, &by_cause, span);
 
     count_no_time_twice(activity.trace, &mut ranked, &by_cause);
     ranked.retain(|finding| share(finding.lost_ns, span) >= least / LESSER_CAUSES);
@@ -355,5 +356,27 @@ fn put_before_events(
         if 2 * lost > slack && 2 * finding.lost_ns > findings[0].lost_ns {
             return findings[..=position].rotate_right(1);
         }
+    }
+}
+
+/// If `launch_bound` leads, puts before it what the last operation waited for on the GPU, if that wait was long. The
+/// host had then issued everything well before it could run, and issuing sooner would not have ended the span sooner.
+fn put_before_lateness(
+    findings: &mut [Finding],
+    trace: &Trace,
+    losses: &BTreeMap<Cause, Vec<Loss>>,
+    span: Ns,
+) {
+    if findings.first().is_none_or(|first| first.cause != Cause::LaunchBound) {
+        return;
+    }
+    let Some(last) = trace.ops.ids().max_by_key(|&op| trace.ops[op].end) else { return };
+    let held_last = |finding: &Finding| {
+        let waits =
+            losses[&finding.cause].iter().filter(|loss| loss.op == last && loss.stage == Stage::Resource);
+        share(waits.map(Loss::length).sum(), span) >= WORTH_TELLING
+    };
+    if let Some(position) = findings.iter().position(held_last) {
+        findings[..=position].rotate_right(1);
     }
 }

@@ -59,6 +59,10 @@ impl<'a> Baseline<'a> {
         if op.alone.is_none() && (excess > MOST_SLOWDOWN * alone || excess > self.time_in_company(op)) {
             return None;
         }
+        // The host stages a pageable copy, at a pace that differs from one to the next.
+        if op.is_pageable() && self.time_in_company(op) == 0 {
+            return None;
+        }
         Some(Slowdown { alone, excess })
     }
 

@@ -4,7 +4,8 @@ use super::{Changed, Rule, start_promptly};
 use crate::{
     base::ids::IdVec,
     graph::timings::{Basis, Timings},
-    trace::{OpKind, StreamId},
+    import::meanings::{self, Awaited},
+    trace::{Op, OpKind, StreamId},
 };
 
 pub const RULE: Rule = Rule {
@@ -42,7 +43,7 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
                 start_promptly(basis, op);
             }
             *stream = Stream { last_kept: Some(index), has_moved: false, ..*stream };
-        } else if index < last_work[own] && !op.is_in_graph {
+        } else if index < last_work[own] && !op.is_in_graph && !is_part_of_read(basis, basis.op(op)) {
             changed.push(Changed::op(basis, op));
             stream.has_moved = true;
             timings.ops[index].stream = *stream.side.get_or_insert_with(|| timings.add_stream(own));
@@ -50,4 +51,10 @@ fn edit(basis: &Basis<'_>, timings: &mut Timings) -> Vec<Changed> {
         }
     }
     changed
+}
+
+/// JAX ends a read with a host function of its own, which the read needs and the user cannot move.
+fn is_part_of_read(basis: &Basis<'_>, op: &Op) -> bool {
+    let inside = basis.trace().call(op).and_then(|call| call.inside);
+    inside.is_some_and(|inside| meanings::awaited_in(basis.trace().name(inside)) == Some(Awaited::Gpu))
 }
