@@ -314,3 +314,30 @@ fn a_long_phase_that_the_baseline_lacks_does_not_pass() {
         .exits(2)
         .says("the baseline has no steps to compare");
 }
+
+#[test]
+fn loops_in_other_proportions_are_told_beside_the_ratio() {
+    let solver = |iterations: usize| {
+        looping(30, |run, round| {
+            run.launch(launch("assemble", 2000));
+            for _ in 0..iterations * (2 + round * 7 % 5) / 4 {
+                run.kernels(3, launch("iterate", 100));
+                run.item(READ);
+            }
+        })
+    };
+    let agent = |updates: usize| {
+        looping(10, |run, _| {
+            for (kernel, steps) in [("act", 60), ("update", updates)] {
+                for _ in 0..steps {
+                    run.kernels(6, Launch { place: kernel, ..launch(kernel, 300) });
+                    run.item(kernel);
+                }
+            }
+        })
+    };
+    let text = |before, after| pair(&before, &after).run("compare before after").exits(0).out;
+    assert_has(&text(solver(30), solver(60)), &["assemble came once in 31 steps, and now comes once in 62"]);
+    assert_has(&text(agent(20), agent(40)), &["phase 2 has 2.0× as many steps for each of phase 1's"]);
+    assert!(!text(epochs(3, 0), epochs(6, 0)).contains("proportions"));
+}

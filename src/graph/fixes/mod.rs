@@ -153,7 +153,8 @@ pub fn blockers(fixes: &[Fix], basis: &Basis<'_>, timings: &Timings) -> Vec<Bloc
         (Fix::Graph, graph::blockers),
     ];
     for (fix, find) in finders {
-        if fixes.contains(&fix) {
+        let could_be_blocked = fix != Fix::NoSync || timings.ops.iter().any(|op| op.is_pageable);
+        if fixes.contains(&fix) && could_be_blocked {
             let others: Vec<Fix> = fixes.iter().copied().filter(|&other| other != fix).collect();
             let mut timings = timings.clone();
             make_all(&others, basis, &mut timings);

@@ -13,12 +13,12 @@ use crate::{
         units::{Ns, US, count, show_size, show_time, significant},
     },
     graph::{Gain, HostTimes},
-    report::text::distinct,
+    report::text::{distinct, shorten},
     results::{
         CaseResult, Record,
         compare::{
             Comparison,
-            steps::{Answer, Check, MAJOR_PHASE, Moved, Phase, PhaseChange, ProgramChange, Rule},
+            steps::{Answer, Check, MAJOR_PHASE, Moved, OtherMix, Phase, PhaseChange, ProgramChange, Rule},
         },
     },
     stats::{Metric, estimate::Estimate, runs::ADVISED_RUNS},
@@ -93,7 +93,23 @@ fn answer(change: &ProgramChange<'_>, [before, after]: [&str; 2]) -> Option<Stri
     let other_work = change.phases.iter().any(PhaseChange::does_other_work);
     let caveat = if other_work { " The steps do different work." } else { "" };
     let lead = if is_partial(change) { "In the phases that both have, " } else { "" };
-    Some(format!("{lead}{after} is {ratio}: {} → {} {of}.{caveat}", time(then), time(now)))
+    let mix = change.other_mix().map(|mix| other_mix(&mix)).unwrap_or_default();
+    Some(format!("{lead}{after} is {ratio}: {} → {} {of}.{caveat}{mix}", time(then), time(now)))
+}
+
+fn other_mix(mix: &OtherMix<'_>) -> String {
+    let evidence = match *mix {
+        OtherMix::Outer { kernel, steps: [then, now] } => {
+            format!(
+                "{} came once in {then:.0} steps, and now comes once in {now:.0}",
+                shorten(kernel, LONGEST_LOCATION)
+            )
+        }
+        OtherMix::Phases { grown, other, factor } => {
+            format!("phase {} has {factor:.1}× as many steps for each of phase {}'s", grown + 1, other + 1)
+        }
+    };
+    format!(" That may not be the whole job's ratio, since its loops run in other proportions: {evidence}.")
 }
 
 fn is_partial(change: &ProgramChange<'_>) -> bool {

@@ -2,10 +2,12 @@
 
 mod gate;
 mod lines;
+mod mix;
 mod parts;
 mod phases;
 
 pub use gate::{Answer, Check, MAJOR_PHASE, Rule, StepGate, StepObstacle};
+pub use mix::OtherMix;
 pub use parts::{Amount, Moved, SyncChange};
 pub use phases::{Phase, of_runs as phases_of_runs};
 
