@@ -31,7 +31,7 @@ pub fn test(a: &[f64], b: &[f64]) -> f64 {
     if is_exact(a.len(), b.len()) { ranking.exact_p() } else { ranking.approximate_p() }
 }
 
-/// What [`test`] gives for samples of these sizes that lie wholly apart. Ties within a sample can
+/// What [`test()`] gives for samples of these sizes that lie wholly apart. Ties within a sample can
 /// only lower it.
 pub fn p_when_apart(m: usize, n: usize) -> f64 {
     if !is_exact(m, n) {
