@@ -147,7 +147,7 @@ pub struct Timings {
     pub start: Ns,
     /// The operations before this one only lead in.
     pub measured_from: usize,
-    /// As in [`Stretch::between`].
+    /// As in [`super::stretches::Stretch::between`].
     between: Option<Interval>,
     /// The time for which some operation is held back only because the trace has it so.
     pub unexplained: Ns,
